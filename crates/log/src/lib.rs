@@ -1,0 +1,31 @@
+//! The change log: one writer appends whole transactions, any number of readers follow.
+//!
+//! ```text
+//!  Transaction ──commit──▶ Writer ──sync──▶ segments ──▶ Reader
+//!  (pool, spill)              checkpoint, fsync, publish
+//! ```
+//!
+//! A checkpoint frame commits everything before it, together with the source's resume point. Readers
+//! see nothing past the last fsynced checkpoint, and recovery keeps nothing past the last whole one.
+//! `docs/change-log.md` gives the format.
+
+mod checkpoint;
+mod frame;
+mod log;
+mod mark;
+mod reader;
+mod record;
+mod recovery;
+mod segment;
+mod storage;
+mod transaction;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+pub use log::{Log, Options};
+pub use reader::{Batch, Reader};
+pub use storage::{Directory, Scratch, Storage, StoredFile};
+pub use transaction::{Savepoint, Shape, Transaction};
+pub use writer::Writer;

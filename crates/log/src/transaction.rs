@@ -1,0 +1,254 @@
+//! An open transaction: in the pool while it is small and young, in a spill file after that.
+//!
+//! A spill file is laid out as a segment with its header and `begin` left blank, so that a commit can
+//! fill those in and adopt it by a rename.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use rowcast_model::{Ddl, Result, RowWriter, Table};
+
+use crate::frame::{self, BLOCK_BYTES, FrameKind, LogFile, to_json};
+use crate::log::Shared;
+use crate::{record, segment};
+
+pub(crate) const SPILL_SUFFIX: &str = ".spill";
+pub(crate) const SPILL_START: u64 =
+    segment::HEADER_BYTES + (frame::HEADER_BYTES + record::BEGIN_BYTES) as u64;
+
+/// A table's shape under the number by which records refer to it. From `Writer::shape`.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    pub(crate) id: u32,
+    pub(crate) table: Arc<Table>,
+}
+
+impl Shape {
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub(crate) fn payload(&self) -> Result<Vec<u8>> {
+        to_json(&(self.id, &self.table))
+    }
+}
+
+/// A point to which a transaction can be rolled back: the bytes of records before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Savepoint(u64);
+
+pub(crate) struct Spill {
+    pub name: String,
+    pub file: LogFile,
+    pub end: u64,
+    /// For each frame of records: the bytes of records before it, and its offset.
+    frames: Vec<(u64, u64)>,
+    shapes_written: usize,
+}
+
+/// The events of one unit, gathered until `Writer::commit`. Dropping it rolls it back.
+pub struct Transaction {
+    shared: Arc<Shared>,
+    pub(crate) spill: Option<Spill>,
+    /// Records after those in the spill file and before those in `block`.
+    pub(crate) full_blocks: Vec<Vec<u8>>,
+    pub(crate) block: Vec<u8>,
+    pub(crate) shapes: Vec<Shape>,
+    bytes_before_block: u64,
+    pooled_bytes: usize,
+    first_block_at: Option<Instant>,
+}
+
+impl Transaction {
+    pub(crate) fn new(shared: Arc<Shared>, block: Vec<u8>) -> Self {
+        Self {
+            shared,
+            spill: None,
+            full_blocks: Vec::new(),
+            block,
+            shapes: Vec::new(),
+            bytes_before_block: 0,
+            pooled_bytes: 0,
+            first_block_at: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.savepoint() == Savepoint(0)
+    }
+
+    /// The `after` closure writes one value for each column, in order; likewise below.
+    #[inline]
+    pub fn insert(&mut self, shape: &Shape, after: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
+        self.record(record::INSERT, shape, |body| after(&mut RowWriter::new(body)))
+    }
+
+    /// `before` writes nothing at all if the source gives no old values.
+    #[inline]
+    pub fn update(
+        &mut self,
+        shape: &Shape,
+        before: impl FnOnce(&mut RowWriter) -> Result<()>,
+        after: impl FnOnce(&mut RowWriter) -> Result<()>,
+    ) -> Result<()> {
+        self.record(record::UPDATE, shape, |body| {
+            record::with_length(body, |body| before(&mut RowWriter::new(body)))?;
+            after(&mut RowWriter::new(body))
+        })
+    }
+
+    #[inline]
+    pub fn delete(&mut self, shape: &Shape, before: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
+        self.record(record::DELETE, shape, |body| before(&mut RowWriter::new(body)))
+    }
+
+    /// A row of a snapshot.
+    #[inline]
+    pub fn read(&mut self, shape: &Shape, row: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
+        self.record(record::READ, shape, |body| row(&mut RowWriter::new(body)))
+    }
+
+    pub fn truncate(&mut self, shape: &Shape) -> Result<()> {
+        self.record(record::TRUNCATE, shape, |_| Ok(()))
+    }
+
+    /// Tells readers the table's shape without waiting for a row.
+    pub fn describe(&mut self, shape: &Shape) -> Result<()> {
+        self.record(record::DESCRIBE, shape, |_| Ok(()))
+    }
+
+    pub fn snapshot_begin(&mut self, shape: &Shape, reason: &str) -> Result<()> {
+        self.record(record::SNAPSHOT_BEGIN, shape, |body| {
+            body.extend_from_slice(reason.as_bytes());
+            Ok(())
+        })
+    }
+
+    pub fn snapshot_end(&mut self, shape: &Shape) -> Result<()> {
+        self.record(record::SNAPSHOT_END, shape, |_| Ok(()))
+    }
+
+    pub fn ddl(&mut self, ddl: &Ddl) -> Result<()> {
+        let json = to_json(ddl)?;
+        self.block.push(record::DDL);
+        record::with_length(&mut self.block, |body| body.extend_from_slice(&json));
+        self.end_block_if_full()
+    }
+
+    #[inline]
+    fn record(&mut self, op: u8, shape: &Shape, fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        if !self.shapes.iter().rev().any(|used| used.id == shape.id) {
+            self.shapes.push(shape.clone());
+        }
+        let start = self.block.len();
+        self.block.push(op);
+        record::with_length(&mut self.block, |body| {
+            body.extend_from_slice(&shape.id.to_le_bytes());
+            fill(body)
+        })
+        .inspect_err(|_| self.block.truncate(start))?;
+        self.end_block_if_full()
+    }
+
+    #[inline]
+    fn end_block_if_full(&mut self) -> Result<()> {
+        if self.block.len() < BLOCK_BYTES.min(self.shared.options.spill_bytes) {
+            Ok(())
+        } else {
+            self.end_block()
+        }
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        let options = &self.shared.options;
+        let bytes = self.block.len();
+        let fits = self.spill.is_none()
+            && self.pooled_bytes + bytes < options.spill_bytes
+            && self.shared.pooled_bytes.load(Relaxed) + bytes <= options.pool_bytes
+            && self.first_block_at.get_or_insert_with(Instant::now).elapsed() < options.spill_age;
+        if !fits {
+            return self.spill_all();
+        }
+        self.full_blocks.push(self.block.clone());
+        self.bytes_before_block += bytes as u64;
+        self.block.clear();
+        self.block.shrink_to(2 * BLOCK_BYTES);
+        self.recount_pool();
+        Ok(())
+    }
+
+    /// Moves every record that is in memory to the spill file.
+    pub(crate) fn spill_all(&mut self) -> Result<()> {
+        let spill = match &mut self.spill {
+            Some(spill) => spill,
+            None => {
+                let name = format!("{}{SPILL_SUFFIX}", self.shared.spills.fetch_add(1, Relaxed));
+                let file = LogFile::create(&*self.shared.storage, &name)?;
+                self.spill.insert(Spill {
+                    name,
+                    file,
+                    end: SPILL_START,
+                    frames: Vec::new(),
+                    shapes_written: 0,
+                })
+            }
+        };
+        for shape in &self.shapes[spill.shapes_written..] {
+            spill.end = spill.file.write_frame(FrameKind::Shape, &shape.payload()?, spill.end)?;
+        }
+        spill.shapes_written = self.shapes.len();
+        self.bytes_before_block -= self.pooled_bytes as u64;
+        for block in self.full_blocks.iter().chain([&self.block]).filter(|block| !block.is_empty()) {
+            spill.frames.push((self.bytes_before_block, spill.end));
+            spill.end = spill.file.write_frame(FrameKind::Records, block, spill.end)?;
+            self.bytes_before_block += block.len() as u64;
+        }
+        self.full_blocks.clear();
+        self.block.clear();
+        self.block.shrink_to(2 * BLOCK_BYTES);
+        self.recount_pool();
+        Ok(())
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint(self.bytes_before_block + self.block.len() as u64)
+    }
+
+    pub fn roll_back_to(&mut self, Savepoint(keep): Savepoint) -> Result<()> {
+        while keep < self.bytes_before_block {
+            let Some(block) = self.full_blocks.pop() else { break };
+            self.bytes_before_block -= block.len() as u64;
+            self.block = block;
+        }
+        if let Some(spill) = self.spill.as_mut().filter(|_| keep < self.bytes_before_block) {
+            // The frame that holds the savepoint comes back into memory.
+            spill.frames.truncate(spill.frames.partition_point(|(before, _)| *before <= keep));
+            (self.bytes_before_block, spill.end) = spill.frames.pop().unwrap_or((0, SPILL_START));
+            spill.file.read_frame(&mut spill.end.clone(), &mut self.block)?;
+            spill.file.truncate(spill.end)?;
+            spill.shapes_written = 0;
+        }
+        self.block.truncate((keep - self.bytes_before_block) as usize);
+        self.recount_pool();
+        Ok(())
+    }
+
+    fn recount_pool(&mut self) {
+        let bytes = self.full_blocks.iter().map(Vec::len).sum();
+        self.shared.pooled_bytes.fetch_add(bytes, Relaxed);
+        self.shared.pooled_bytes.fetch_sub(std::mem::replace(&mut self.pooled_bytes, bytes), Relaxed);
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.pooled_bytes > 0 {
+            self.shared.pooled_bytes.fetch_sub(self.pooled_bytes, Relaxed);
+        }
+        if let Some(spill) = &self.spill {
+            // Recovery removes the file if this fails.
+            let _ = self.shared.storage.remove(&spill.name);
+        }
+    }
+}

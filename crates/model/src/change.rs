@@ -1,0 +1,89 @@
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Position, Row, Table};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnixMicros(pub i64);
+
+impl From<SystemTime> for UnixMicros {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64))
+    }
+}
+
+/// A run of events that enters the log whole or not at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unit {
+    pub kind: UnitKind,
+    /// The source's transaction id, or 0.
+    pub xid: u64,
+    pub time: UnixMicros,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnitKind {
+    /// Committed in the source. Delivered between `begin` and `commit`.
+    Transaction,
+    /// Made by Rowcast: a piece of a snapshot, or shapes that it saw change. Delivered bare.
+    Interlude,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ddl {
+    /// Such as `ALTER TABLE`.
+    pub command: String,
+    pub schema: Option<String>,
+    pub table: Option<String>,
+    /// `None` where the statement cannot be told apart from others sent with it.
+    pub sql: Option<String>,
+    /// What unqualified names in `sql` were looked up in.
+    pub search_path: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change<'a> {
+    Begin,
+    Commit,
+    Insert {
+        table: &'a Arc<Table>,
+        after: Row<'a>,
+    },
+    Update {
+        table: &'a Arc<Table>,
+        before: Option<Row<'a>>,
+        after: Row<'a>,
+    },
+    Delete {
+        table: &'a Arc<Table>,
+        before: Row<'a>,
+    },
+    Truncate {
+        table: &'a Arc<Table>,
+    },
+    Ddl(Box<Ddl>),
+    /// The table has this shape from here on, whether or not a row follows.
+    Describe {
+        table: &'a Arc<Table>,
+    },
+    SnapshotBegin {
+        table: &'a Arc<Table>,
+        reason: &'a str,
+    },
+    Read {
+        table: &'a Arc<Table>,
+        row: Row<'a>,
+    },
+    SnapshotEnd {
+        table: &'a Arc<Table>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Event<'a> {
+    pub position: Position,
+    pub unit: Unit,
+    pub change: Change<'a>,
+}

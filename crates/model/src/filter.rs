@@ -1,0 +1,139 @@
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::Identifier;
+use crate::{Error, NameList, Result, TableName};
+
+/// How a source compares names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NameCase {
+    /// Unquoted names become lower case, and then case matters.
+    FoldsToLower,
+    /// ASCII case never matters, quoted or not.
+    Ignored,
+}
+
+/// A filter as the user typed it. Only the source knows what its names mean.
+#[derive(Clone, Debug, Default)]
+pub struct FilterLists {
+    tables: NameList,
+    schemas: NameList,
+    excluded_tables: NameList,
+}
+
+impl FilterLists {
+    pub fn new(tables: NameList, schemas: NameList, excluded_tables: NameList) -> Result<Self> {
+        let dotted =
+            |name: &[Identifier]| name.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join(".");
+        if let Some(name) = tables.0.iter().chain(&excluded_tables.0).find(|name| name.len() > 2) {
+            return Err(Error::usage(format!("the table name {:?} has too many parts", dotted(name)))
+                .with_fix("write TABLE or SCHEMA.TABLE, with double quotes around a name that holds a dot"));
+        }
+        if let Some(name) = schemas.0.iter().find(|name| name.len() > 1) {
+            return Err(Error::usage(format!("the schema name {:?} holds a dot", dotted(name)))
+                .with_fix("list it as a table, or put double quotes around it"));
+        }
+        Ok(Self { tables, schemas, excluded_tables })
+    }
+
+    pub fn resolve(&self, default_schema: &str, case: NameCase) -> Filter {
+        let fold = |part: &Identifier| match case {
+            NameCase::FoldsToLower if part.quoted => part.text.clone(),
+            _ => part.text.to_ascii_lowercase(),
+        };
+        let tables = |list: &NameList| {
+            let resolve = |name: &Vec<Identifier>| match name.as_slice() {
+                [table] => Some(TableName::new(default_schema, fold(table))),
+                [schema, table] => Some(TableName::new(fold(schema), fold(table))),
+                _ => None,
+            };
+            list.0.iter().filter_map(resolve).collect()
+        };
+        Filter {
+            case,
+            tables: tables(&self.tables),
+            schemas: self.schemas.0.iter().flatten().map(fold).collect(),
+            excluded_tables: tables(&self.excluded_tables),
+        }
+    }
+}
+
+/// Which tables are captured: all, or those listed by name or schema, less those excluded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Filter {
+    case: NameCase,
+    tables: HashSet<TableName>,
+    schemas: HashSet<String>,
+    excluded_tables: HashSet<TableName>,
+}
+
+impl Filter {
+    pub fn passes(&self, name: &TableName) -> bool {
+        let name = self.comparable(name);
+        !self.excluded_tables.contains(&name)
+            && (self.tables.contains(&name) || self.covers_schema(&name.schema))
+    }
+
+    /// Whether the schema is wanted as a whole, and with it objects that are not tables.
+    pub fn covers_schema(&self, schema: &str) -> bool {
+        (self.tables.is_empty() && self.schemas.is_empty()) || self.schemas.contains(schema)
+    }
+
+    /// The entries that match none of `existing`. They are allowed, but often misspelt.
+    pub fn unmatched<'a>(&self, existing: impl Iterator<Item = &'a TableName>) -> BTreeSet<String> {
+        let existing: HashSet<_> = existing.map(|name| self.comparable(name)).collect();
+        let tables = self.tables.iter().chain(&self.excluded_tables).filter(|name| !existing.contains(*name));
+        let schemas =
+            self.schemas.iter().filter(|schema| !existing.iter().any(|name| name.schema == **schema));
+        let schemas = schemas.map(|schema| format!("in the schema {schema:?}"));
+        tables.map(TableName::to_string).chain(schemas).collect()
+    }
+
+    fn comparable<'a>(&self, name: &'a TableName) -> Cow<'a, TableName> {
+        match self.case {
+            NameCase::FoldsToLower => Cow::Borrowed(name),
+            NameCase::Ignored => {
+                Cow::Owned(TableName::new(name.schema.to_ascii_lowercase(), name.table.to_ascii_lowercase()))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lists(tables: &str, schemas: &str, excluded: &str) -> Result<FilterLists> {
+        FilterLists::new(tables.parse()?, schemas.parse()?, excluded.parse()?)
+    }
+
+    #[test]
+    fn a_table_passes_by_name_or_schema_unless_excluded() {
+        let filter =
+            lists(r#"Orders,"Mixed""#, "HR", "hr.pay").unwrap().resolve("public", NameCase::FoldsToLower);
+        let passes = |schema, table| filter.passes(&TableName::new(schema, table));
+        assert!(passes("public", "orders") && passes("public", "Mixed") && passes("hr", "staff"));
+        assert!(!passes("public", "Orders") && !passes("public", "mixed") && !passes("hr", "pay"));
+    }
+
+    #[test]
+    fn an_engine_that_ignores_case_does_so_inside_quotes_too() {
+        let filter = lists("", "", r#""PAY""#).unwrap().resolve("main", NameCase::Ignored);
+        assert!(filter.passes(&TableName::new("main", "Staff")));
+        assert!(!filter.passes(&TableName::new("main", "Pay")));
+    }
+
+    #[test]
+    fn misspelt_entries_are_found() {
+        let filter = lists("a,b", "s", "").unwrap().resolve("main", NameCase::Ignored);
+        let unmatched = filter.unmatched([TableName::new("main", "A")].iter());
+        assert_eq!(Vec::from_iter(unmatched), ["in the schema \"s\"", "main.b"]);
+    }
+
+    #[test]
+    fn names_with_too_many_parts_are_refused() {
+        assert!(lists("db.s.t", "", "").is_err() && lists("", "s.t", "").is_err());
+    }
+}

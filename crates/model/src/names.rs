@@ -1,0 +1,126 @@
+//! Comma-separated lists of names, as users type them.
+
+use std::iter::Peekable;
+use std::str::{Chars, FromStr};
+
+use crate::{Error, Result};
+
+pub fn quote_identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Identifier {
+    pub text: String,
+    pub quoted: bool,
+}
+
+/// Names such as `orders, sales."Order Lines"`. Each is one or more identifiers joined by dots.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NameList(pub(crate) Vec<Vec<Identifier>>);
+
+impl FromIterator<NameList> for NameList {
+    fn from_iter<I: IntoIterator<Item = NameList>>(lists: I) -> Self {
+        Self(lists.into_iter().flat_map(|list| list.0).collect())
+    }
+}
+
+impl FromStr for NameList {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut chars = text.chars().peekable();
+        let mut names = Vec::new();
+        loop {
+            while chars.next_if(|&c| c == ',' || is_blank(c)).is_some() {}
+            if chars.peek().is_none() {
+                return Ok(Self(names));
+            }
+            names.push(dotted_name(&mut chars).map_err(|problem| {
+                let column = text.chars().count() - chars.clone().count() + 1;
+                Error::usage(format!("{problem} at character {column} of the list {text:?}")).with_fix(
+                    "separate names with commas, and put double quotes around one that holds other \
+                     characters, as in: orders,sales.\"Order Lines\"",
+                )
+            })?);
+        }
+    }
+}
+
+/// A byte order mark counts, as a list may be pasted from a file.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
+fn dotted_name(chars: &mut Peekable<Chars<'_>>) -> Result<Vec<Identifier>, &'static str> {
+    let mut parts = Vec::new();
+    loop {
+        while chars.next_if(|&c| is_blank(c)).is_some() {}
+        parts.push(identifier(chars)?);
+        while chars.next_if(|&c| is_blank(c)).is_some() {}
+        match chars.peek() {
+            None | Some(',') => return Ok(parts),
+            Some('.') => chars.next(),
+            Some('*' | '%') => return Err("patterns are not supported, but there is one"),
+            Some(_) => return Err("a comma is missing"),
+        };
+    }
+}
+
+fn identifier(chars: &mut Peekable<Chars<'_>>) -> Result<Identifier, &'static str> {
+    let quoted = chars.next_if_eq(&'"').is_some();
+    let mut text = String::new();
+    if quoted {
+        loop {
+            match chars.next().ok_or("a closing double quote is missing")? {
+                '"' if chars.next_if_eq(&'"').is_none() => break,
+                c => text.push(c),
+            }
+        }
+    } else {
+        while let Some(c) = chars.next_if(|&c| !is_blank(c) && !",.\";'`[]*%".contains(c)) {
+            text.push(c);
+        }
+    }
+    match chars.peek() {
+        _ if !text.is_empty() => Ok(Identifier { text, quoted }),
+        Some('*' | '%') => Err("patterns are not supported, but there is one"),
+        _ => Err("a name is missing"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(list: &str) -> Vec<Vec<String>> {
+        let names = list.parse::<NameList>().unwrap().0;
+        names.into_iter().map(|name| name.into_iter().map(|part| part.text).collect()).collect()
+    }
+
+    #[test]
+    fn quotes_protect_everything() {
+        assert_eq!(texts(r#"a."b.c, d",  "say ""hi""" "#), [vec!["a", "b.c, d"], vec!["say \"hi\""]]);
+    }
+
+    #[test]
+    fn stray_commas_and_blanks_do_not_matter() {
+        assert_eq!(texts("\u{feff}a ,\r\n s . б$,,"), [vec!["a"], vec!["s", "б$"]]);
+        assert!(texts("").is_empty());
+    }
+
+    #[test]
+    fn a_mistake_is_pointed_at() {
+        for (list, expected) in [
+            ("a b", "a comma is missing at character 3"),
+            ("a;b", "a comma is missing at character 2"),
+            ("a.", "a name is missing at character 3"),
+            ("'a'", "a name is missing at character 1"),
+            ("\"a", "a closing double quote is missing"),
+            ("public.*", "patterns are not supported"),
+        ] {
+            let cause = list.parse::<NameList>().unwrap_err().cause;
+            assert!(cause.contains(expected), "{cause}");
+        }
+    }
+}
