@@ -1,0 +1,6 @@
+//! What the tests of every engine need: running the binary, waiting, and judging its events.
+
+pub mod events;
+pub mod process;
+pub mod replay;
+pub mod wait;
