@@ -1,0 +1,98 @@
+//! A loopback TCP proxy that stands for a network that fails.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    links: Mutex<Vec<Arc<Link>>>,
+    is_closed: AtomicBool,
+}
+
+struct Link {
+    client: TcpStream,
+    server: TcpStream,
+    is_stalled: AtomicBool,
+}
+
+impl Proxy {
+    /// Forwards to a port on 127.0.0.1.
+    pub fn to(server_port: u16) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", 0)).unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let shared = Arc::clone(&proxy.shared);
+        thread::spawn(move || {
+            for client in
+                listener.incoming().flatten().take_while(|_| !shared.is_closed.load(Ordering::SeqCst))
+            {
+                if let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) {
+                    shared.links.lock().unwrap().push(Link::open(client, server));
+                }
+            }
+        });
+        proxy
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Closes the present connections, so that both ends know. New ones work.
+    pub fn cut(&self) {
+        self.shared.links.lock().unwrap().drain(..).for_each(|link| link.close());
+    }
+
+    /// Makes the present connections lose all that is sent, and tells neither end. New ones work.
+    pub fn stall(&self) {
+        self.shared
+            .links
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|link| link.is_stalled.store(true, Ordering::SeqCst));
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.is_closed.store(true, Ordering::SeqCst);
+        // Wakes the thread that waits for a connection.
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+        self.cut();
+    }
+}
+
+impl Link {
+    fn open(client: TcpStream, server: TcpStream) -> Arc<Self> {
+        let _ = (client.set_nodelay(true), server.set_nodelay(true));
+        let link = Arc::new(Self { client, server, is_stalled: AtomicBool::new(false) });
+        let (up, down) = (Arc::clone(&link), Arc::clone(&link));
+        thread::spawn(move || up.forward(&up.client, &up.server));
+        thread::spawn(move || down.forward(&down.server, &down.client));
+        link
+    }
+
+    fn forward(&self, mut from: &TcpStream, mut to: &TcpStream) {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if !self.is_stalled.load(Ordering::SeqCst) && to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        if !self.is_stalled.load(Ordering::SeqCst) {
+            self.close();
+        }
+    }
+
+    fn close(&self) {
+        let _ = (self.client.shutdown(Shutdown::Both), self.server.shutdown(Shutdown::Both));
+    }
+}
