@@ -1,0 +1,83 @@
+//! Measures Rowcast beside PostgreSQL's own tools. Every tool gets its slots first, then the workload is
+//! written once, and then each drains the same WAL in turn.
+
+mod count;
+mod measure;
+mod report;
+mod tool;
+mod workload;
+
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use rowcast_testkit::Database;
+
+use crate::measure::Cost;
+use crate::tool::{Bench, Tool};
+use crate::workload::Workload;
+
+/// Measures Rowcast beside pg_recvlogical and wal2json, on a private server.
+#[derive(Parser)]
+#[command(name = "scripts/bench")]
+struct Options {
+    /// The binary to measure
+    #[arg(long)]
+    rowcast: PathBuf,
+    /// The workloads to run
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
+    workloads: Vec<Workload>,
+    /// Also measure Rowcast alone on ten times W2 and on a 200 MB value
+    #[arg(long)]
+    memory: bool,
+    /// Runs of each tool; the median counts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=15))]
+    runs: u8,
+    /// Make each workload this many times smaller, to try the benchmark out
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    scale_down: u64,
+    /// More arguments for `rowcast tail`, after `--`
+    #[arg(last = true)]
+    tail_args: Vec<String>,
+}
+
+fn main() {
+    let options = Options::parse();
+    let extra = if options.memory { &[Workload::TenW2, Workload::LargeValue][..] } else { &[] };
+    let mut lines = Vec::new();
+    for &workload in options.workloads.iter().chain(extra) {
+        let scratch = tempfile::tempdir().expect("a temporary directory");
+        lines.extend(report::lines(workload, &run(workload, &options, scratch.path())));
+    }
+    println!("{}\n{}", report::HEADER, lines.join("\n"));
+}
+
+/// The median cost of each tool.
+fn run(workload: Workload, options: &Options, scratch: &Path) -> Vec<(Tool, Cost)> {
+    // Background work would land in one tool's time and not in another's.
+    let database = Database::dedicated(&["fsync = on", "autovacuum = off", "max_wal_size = 8GB"]);
+    let bench =
+        Bench { database: &database, scratch, rowcast: &options.rowcast, tail_args: &options.tail_args };
+    let tools = workload.tools();
+    let runs = if tools.len() == 1 { 1 } else { options.runs };
+
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    eprintln!(
+        "{workload}: writing it on PostgreSQL {}, {cores} cores",
+        database.value("SHOW server_version")
+    );
+    workload.create_tables(&database, options.scale_down);
+    bench.prepare(tools, runs);
+    let expected = workload.write(&database, options.scale_down);
+    database.run("CHECKPOINT");
+    let end = database.value("SELECT pg_current_wal_lsn()");
+
+    let mut costs = vec![Vec::new(); tools.len()];
+    for run in 0..runs {
+        for (tool, costs) in tools.iter().zip(&mut costs) {
+            let cost = bench.drain(*tool, run, &end, &expected);
+            eprintln!("{workload}: {tool}, run {}: {:.2} s", run + 1, cost.wall_seconds);
+            costs.push(cost);
+        }
+    }
+    tools.iter().copied().zip(costs.iter().map(|costs| Cost::median(costs))).collect()
+}

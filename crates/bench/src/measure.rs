@@ -1,0 +1,47 @@
+//! What one run of a program costs.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall_seconds: f64,
+    /// The program's own, without the server's.
+    pub cpu_seconds: f64,
+    pub peak_megabytes: f64,
+}
+
+impl Cost {
+    pub fn median(costs: &[Self]) -> Self {
+        let median = |part: fn(&Self) -> f64| {
+            let mut values: Vec<_> = costs.iter().map(part).collect();
+            values.sort_by(f64::total_cmp);
+            f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
+        };
+        Self {
+            wall_seconds: median(|cost| cost.wall_seconds),
+            cpu_seconds: median(|cost| cost.cpu_seconds),
+            peak_megabytes: median(|cost| cost.peak_megabytes),
+        }
+    }
+}
+
+/// Runs the command under GNU time, which alone can tell one child's peak memory from another's.
+pub fn measure(command: &Command, stdout: File, scratch: &Path) -> Cost {
+    let usage_path = scratch.join("usage");
+    let mut timed = Command::new("/usr/bin/time");
+    timed.args(["--format=%U %S %M", "--output"]).arg(&usage_path).arg(command.get_program());
+    timed.args(command.get_args()).stdout(stdout).env_clear();
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+
+    let start = Instant::now();
+    let output = timed.output().expect("GNU time runs");
+    let wall_seconds = start.elapsed().as_secs_f64();
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+
+    let usage = fs::read_to_string(usage_path).unwrap();
+    let numbers: Vec<f64> = usage.split_whitespace().map(|number| number.parse().unwrap()).collect();
+    Cost { wall_seconds, cpu_seconds: numbers[0] + numbers[1], peak_megabytes: numbers[2] / 1024.0 }
+}

@@ -1,0 +1,115 @@
+//! How each tool is set up and run.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use rowcast_testkit::Database;
+
+use crate::count;
+use crate::measure::{Cost, measure};
+use crate::workload::Expected;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Rowcast,
+    Pgoutput,
+    PgoutputStreaming,
+    Wal2json,
+}
+
+pub struct Bench<'a> {
+    pub database: &'a Database,
+    pub scratch: &'a Path,
+    pub rowcast: &'a Path,
+    pub tail_args: &'a [String],
+}
+
+impl Bench<'_> {
+    /// Makes a slot for each run of each tool.
+    pub fn prepare(&self, tools: &[Tool], runs: u8) {
+        self.database.run("CREATE PUBLICATION peers FOR ALL TABLES");
+        if self.database.is_true("current_setting('output_plugin_libraries', true) IS NOT NULL") {
+            self.database.server.configure(&["output_plugin_libraries = 'pgoutput, wal2json'"]);
+            self.database.server.restart();
+        }
+        // Rowcast comes first among the tools, so what it installs is in no peer's WAL.
+        for &tool in tools {
+            for run in 0..runs {
+                let plugin = match tool {
+                    Tool::Rowcast => {
+                        measure(
+                            &self.tail(run),
+                            File::create(self.scratch.join("output")).unwrap(),
+                            self.scratch,
+                        );
+                        continue;
+                    }
+                    Tool::Pgoutput | Tool::PgoutputStreaming => "pgoutput",
+                    Tool::Wal2json => "wal2json",
+                };
+                let slot = slot_name(tool, run);
+                self.database
+                    .run(&format!("SELECT pg_create_logical_replication_slot('{slot}', '{plugin}')"));
+            }
+        }
+    }
+
+    /// Reads the WAL up to `end` into a file, and checks that nothing is missing from it.
+    pub fn drain(&self, tool: Tool, run: u8, end: &str, expected: &Expected) -> Cost {
+        let path = self.scratch.join("output");
+        let receive = |options: &[&str]| {
+            let mut command = self.database.client_program("pg_recvlogical");
+            command.args(["--start", "--no-loop", "--file=-", "--dbname", &self.database.name]);
+            command.args(["--slot", &slot_name(tool, run), "--endpos", end]);
+            command.args(options.iter().map(|option| format!("--option={option}")));
+            command
+        };
+        let command = match tool {
+            Tool::Rowcast => self.tail(run),
+            Tool::Pgoutput => receive(&["proto_version=1", "publication_names=peers"]),
+            Tool::PgoutputStreaming => {
+                receive(&["proto_version=2", "streaming=on", "publication_names=peers"])
+            }
+            Tool::Wal2json => receive(&["format-version=2", "add-tables=public.*"]),
+        };
+        let cost = measure(&command, File::create(&path).unwrap(), self.scratch);
+
+        let found = match tool {
+            Tool::Rowcast => count::json_lines(&path, "op", ["insert", "update"], "commit"),
+            Tool::Wal2json => count::json_lines(&path, "action", ["I", "U"], "C"),
+            Tool::Pgoutput | Tool::PgoutputStreaming => count::pgoutput(&fs::read(&path).unwrap()),
+        };
+        assert_eq!(found, expected.count, "the output of {tool} is not complete");
+        assert!(
+            fs::metadata(&path).unwrap().len() >= expected.least_bytes,
+            "the output of {tool} is too short"
+        );
+        // Its pages must not be written out during the next tool's time.
+        fs::remove_file(&path).unwrap();
+        cost
+    }
+
+    fn tail(&self, run: u8) -> Command {
+        let mut command = Command::new(self.rowcast);
+        command.args(["tail", &self.database.url(), "--until-caught-up", "--state"]);
+        command.arg(self.scratch.join(format!("state{run}"))).args(self.tail_args);
+        command
+    }
+}
+
+fn slot_name(tool: Tool, run: u8) -> String {
+    format!("{tool:?}_{run}").to_lowercase()
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Rowcast => "Rowcast",
+            Self::Pgoutput => "pg_recvlogical",
+            Self::PgoutputStreaming => "pg_recvlogical, streaming",
+            Self::Wal2json => "wal2json",
+        })
+    }
+}
