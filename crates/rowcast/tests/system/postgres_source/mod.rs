@@ -1,1 +1,18 @@
 //! PostgreSQL as a source, on private servers.
+
+mod commands;
+mod connections;
+mod ddl;
+mod errors;
+mod harness;
+mod identity;
+mod large;
+mod names;
+mod partitions;
+mod random_workload;
+mod samples;
+mod slots;
+mod snapshots;
+mod transactions;
+mod values;
+mod writers;
