@@ -61,6 +61,8 @@ impl From<Finding> for rowcast_model::Error {
 /// Shows what capture is doing.
 pub trait Observer: Send + Sync {
     fn notice(&self, finding: &Finding);
+    /// Connected, or connected again: every later commit will be captured.
+    fn capturing(&self, source: &str);
     /// `estimated_rows` is a guess, where the source has one.
     fn snapshot_progress(&self, table: &TableName, rows: u64, estimated_rows: Option<u64>);
     fn snapshot_finished(&self, table: &TableName, rows: u64);

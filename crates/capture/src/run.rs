@@ -21,8 +21,7 @@ pub fn run(source: &dyn Source, capture: &mut Capture) -> Result<()> {
         let attempt_at = Instant::now();
         let outcome = source.connect(capture).and_then(|session| {
             capture.writer.sync()?;
-            let verb = if connected_at.is_none() { "capturing" } else { "reconnected to" };
-            capture.observer.notice(&Finding::ok(format!("{verb} {}", source.name())));
+            capture.observer.capturing(&source.name());
             connected_at = Some(Instant::now());
             drive(session, capture)
         });
@@ -73,6 +72,15 @@ impl Outage {
 }
 
 fn drive(mut session: Box<dyn Session>, capture: &mut Capture) -> Result<()> {
+    match step_until_done(&mut *session, capture) {
+        // A stop can cut a step short anywhere, so what that step did is forgotten.
+        Err(error) if error.kind == ErrorKind::Stopped => capture.writer.recover()?,
+        outcome => outcome?,
+    }
+    session.close(capture)
+}
+
+fn step_until_done(session: &mut dyn Session, capture: &mut Capture) -> Result<()> {
     let log = capture.writer.log();
     let until_caught_up = capture.settings.until_caught_up;
     if until_caught_up {
@@ -96,5 +104,5 @@ fn drive(mut session: Box<dyn Session>, capture: &mut Capture) -> Result<()> {
         session.stand_by(capture)?;
         capture.stop.sleep(PAUSE_TICK);
     }
-    session.close(capture)
+    Ok(())
 }

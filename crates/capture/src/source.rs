@@ -40,5 +40,6 @@ pub trait Session {
     fn stand_by(&mut self, capture: &mut Capture) -> Result<()>;
 
     /// Syncs the log, tells the source, and for a capture that is not durable leaves nothing behind.
+    /// If a stop cut a step short, the log is already back at its last sync: trust it, not the session.
     fn close(self: Box<Self>, capture: &mut Capture) -> Result<()>;
 }

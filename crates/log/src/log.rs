@@ -87,6 +87,11 @@ impl Log {
         Reader::open(self.0.clone(), after)
     }
 
+    /// Ends every `Reader::wait` early.
+    pub fn wake_readers(&self) {
+        self.0.grew.notify_all();
+    }
+
     /// Removes the sealed segments that hold nothing after `position`.
     pub fn release(&self, position: Position) -> Result<()> {
         loop {

@@ -1,0 +1,150 @@
+//! Commands and flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use rowcast_model::{ByteSize, FilterLists, NameList, Result};
+
+use crate::sources;
+
+const URL_HELP: &str =
+    "The database: postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, or the path of a SQLite file";
+
+/// Gets every committed change out of a database, with nothing lost.
+#[derive(Parser)]
+#[command(name = "rowcast", version, after_help = "Example:\n  rowcast quickstart")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a small SQLite shop, write to it, and show its changes
+    #[command(after_help = "Example:\n  rowcast quickstart demo")]
+    Quickstart(QuickstartArguments),
+
+    /// Say whether a database is ready for capture, and how to fix what is not
+    #[command(after_help = "Examples:\n  rowcast check postgres://app@localhost/shop\n  \
+                            rowcast check postgres://app@localhost/shop --script | psql -U postgres shop")]
+    Check(CheckArguments),
+
+    /// Print a database's committed changes as JSON lines
+    #[command(after_help = "Examples:\n  rowcast tail shop.db\n  \
+                            rowcast tail postgres://app@localhost/shop --state shop.state --snapshot >> shop.jsonl")]
+    Tail(TailArguments),
+
+    /// Remove all that Rowcast put in a database; every state made from it stops working
+    #[command(after_help = "Example:\n  rowcast uninstall postgres://app@localhost/shop")]
+    Uninstall {
+        #[arg(help = URL_HELP)]
+        url: String,
+        /// Report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(rowcast completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct QuickstartArguments {
+    /// Where to make the database
+    #[arg(default_value = "rowcast-quickstart")]
+    pub dir: PathBuf,
+    /// Only make the files
+    #[arg(long)]
+    pub no_serve: bool,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    #[arg(help = URL_HELP)]
+    pub url: String,
+    #[command(flatten)]
+    pub filter: FilterArguments,
+    /// Report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Only print the SQL that a PostgreSQL superuser runs once, so that other roles capture in full
+    #[arg(long, conflicts_with = "json")]
+    pub script: bool,
+}
+
+#[derive(Args)]
+pub struct TailArguments {
+    #[arg(help = URL_HELP)]
+    pub url: String,
+    #[command(flatten)]
+    pub filter: FilterArguments,
+    /// Keep the change log here, and go on after the last line written by the run before
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// Also print the rows that are there already (once for each state)
+    #[arg(long)]
+    pub snapshot: bool,
+    /// Exit once all that was committed at the start is printed
+    #[arg(long)]
+    pub until_caught_up: bool,
+    /// The form of the events
+    #[arg(long, value_enum, default_value_t = Format::Native)]
+    pub format: Format,
+    /// Memory for open transactions; what does not fit goes to disk
+    #[arg(long, value_name = "SIZE", default_value = "32M", help_heading = "Limits")]
+    pub pool_size: ByteSize,
+    /// Pause capture while this much of the change log waits to be printed
+    #[arg(long, value_name = "SIZE", default_value = "1G", help_heading = "Limits")]
+    pub max_log_size: ByteSize,
+    /// The most rows in one piece of a snapshot; changes flow between pieces
+    #[arg(long, value_name = "N", default_value_t = 500_000, help_heading = "Limits")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    pub snapshot_rows: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Native,
+}
+
+#[derive(Args)]
+pub struct FilterArguments {
+    /// Only these tables, as in: orders,sales."Order Lines"
+    #[arg(long, value_name = "LIST")]
+    tables: Vec<NameList>,
+    /// Only the tables of these schemas, and those of --tables
+    #[arg(long, value_name = "LIST")]
+    schemas: Vec<NameList>,
+    /// Never these tables
+    #[arg(long, value_name = "LIST")]
+    exclude_tables: Vec<NameList>,
+}
+
+impl FilterArguments {
+    pub fn lists(&self) -> Result<FilterLists> {
+        let joined = |lists: &[NameList]| lists.iter().cloned().collect();
+        FilterLists::new(joined(&self.tables), joined(&self.schemas), joined(&self.exclude_tables))
+    }
+}
+
+/// Reads the command line, or exits with a usage message.
+pub fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        // The message quotes the argument at fault, which may be a URL with a password.
+        let plain = error.to_string();
+        let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+        let safe = arguments.fold(plain.clone(), |text, argument| {
+            let url = argument
+                .split_once('=')
+                .filter(|_| argument.starts_with("--"))
+                .map_or(&*argument, |(_, url)| url);
+            if sources::may_hold_secret(url) { text.replace(url, "<URL>") } else { text }
+        });
+        if safe == plain {
+            error.exit();
+        }
+        eprint!("{safe}");
+        std::process::exit(error.exit_code())
+    })
+}

@@ -1,0 +1,151 @@
+//! The thread that prints the log, records how far it got, and releases what it has printed.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rowcast_capture::StopFlag;
+use rowcast_format::NativeEncoder;
+use rowcast_log::{Log, Reader};
+use rowcast_model::{Error, Position, Result, UnitId};
+
+use super::cursor::Cursor;
+use super::output::Output;
+
+const WRITE_BYTES: usize = 256 << 10;
+/// The most that a crash repeats, against two fsyncs each time.
+const SAVE_EVERY: Duration = Duration::from_millis(250);
+const WAIT: Duration = Duration::from_millis(50);
+
+pub struct Printer {
+    thread: JoinHandle<Result<Option<Position>>>,
+    log: Log,
+    finish: StopFlag,
+    released: Arc<Mutex<Option<Position>>>,
+}
+
+impl Printer {
+    /// Prints until `stop` is raised or `finish` is called. Raises `stop` itself if it cannot go on.
+    pub fn start(log: Log, cursor: Cursor, stop: StopFlag) -> Result<Self> {
+        let mut output = Output::stdout().map_err(output_error)?;
+        if cursor.is_durable() {
+            output.cut_torn_line().map_err(output_error)?;
+        }
+        let reader = log.read(cursor.position())?;
+        let (finish, released) = (StopFlag::default(), Arc::default());
+        let mut printing = Printing {
+            log: log.clone(),
+            output,
+            lines: Vec::new(),
+            written: cursor.position(),
+            cursor,
+            saved_at: Instant::now(),
+            released: Arc::clone(&released),
+        };
+        let finish_flag = finish.clone();
+        let print = move || {
+            let printed = printing.print(reader, &stop, &finish_flag);
+            if printed.is_err() {
+                stop.raise();
+            }
+            let saved = printing.save();
+            printed.and(saved).map(|()| printing.written)
+        };
+        let thread = std::thread::Builder::new().name("print".into()).spawn(print);
+        Ok(Self {
+            thread: thread.map_err(|error| Error::io("start a thread", &error))?,
+            log,
+            finish,
+            released,
+        })
+    }
+
+    pub fn has_released(&self, unit: UnitId) -> bool {
+        self.released.lock().is_ok_and(|released| *released >= Some(Position::end_of(self.log.id(), unit)))
+    }
+
+    /// Says that the log will not grow, so printing ends at its end.
+    pub fn finish(&self) {
+        self.finish.raise();
+        self.log.wake_readers();
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    /// Returns the position up to which all is printed.
+    pub fn join(self) -> Result<Option<Position>> {
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+struct Printing {
+    log: Log,
+    output: Output,
+    lines: Vec<u8>,
+    written: Option<Position>,
+    cursor: Cursor,
+    saved_at: Instant,
+    released: Arc<Mutex<Option<Position>>>,
+}
+
+impl Printing {
+    fn print(&mut self, mut reader: Reader, stop: &StopFlag, finish: &StopFlag) -> Result<()> {
+        let mut encoder = NativeEncoder::default();
+        while !stop.is_raised() {
+            let is_finishing = finish.is_raised();
+            if let Some(batch) = reader.next_batch()? {
+                let mut encoded = None;
+                batch.for_each(|event| {
+                    encoder.encode(event, &mut self.lines);
+                    encoded = Some(event.position);
+                    if self.lines.len() >= WRITE_BYTES { self.write(encoded) } else { Ok(()) }
+                })?;
+                self.write(encoded)?;
+            } else if let Some(head) = reader.wait(if is_finishing { Duration::ZERO } else { WAIT }) {
+                self.written = self.written.max(Some(Position::end_of(self.log.id(), head)));
+                if is_finishing {
+                    break;
+                }
+            }
+            if self.saved_at.elapsed() >= SAVE_EVERY {
+                self.save()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, through: Option<Position>) -> Result<()> {
+        self.output.write(&self.lines).map_err(output_error)?;
+        self.lines.clear();
+        self.lines.shrink_to(4 * WRITE_BYTES);
+        self.written = self.written.max(through);
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let Some(written) = self.written else { return Ok(()) };
+        if self.cursor.position() != self.written {
+            if self.cursor.is_durable() {
+                self.output.sync().map_err(output_error)?;
+            }
+            self.cursor.save(written)?;
+        }
+        self.log.release(written)?;
+        if let Ok(mut released) = self.released.lock() {
+            *released = self.written;
+        }
+        self.saved_at = Instant::now();
+        Ok(())
+    }
+}
+
+fn output_error(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        Error::stopped()
+    } else {
+        Error::io("write the output", &error)
+    }
+}
