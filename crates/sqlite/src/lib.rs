@@ -1,38 +1,34 @@
 //! SQLite as a Rowcast source.
+//!
+//! SQLite keeps no log that another process could follow, so triggers copy each change to a journal
+//! table, inside the application's own transaction.
+//!
+//! ```text
+//!  schema ──▶ coverage ──▶ triggers ──▶ journal ──▶ batch ──▶ change log
+//!                                                     ▲           ▲
+//!                                                 suspects     snapshot
+//! ```
+//!
+//! `docs/sqlite.md` describes what is installed, and what this method cannot give.
 
-use std::path::PathBuf;
+mod batch;
+mod check;
+mod coverage;
+mod database;
+mod failure;
+mod journal;
+mod layouts;
+mod objects;
+mod readers;
+mod reading;
+mod schema;
+mod session;
+mod snapshot;
+mod source;
+mod start;
+mod suspects;
+mod triggers;
+mod values;
+mod watch;
 
-use rowcast_capture::{Capture, Finding, Session, Source, StopFlag};
-use rowcast_model::{Error, FilterLists, Result};
-
-pub struct SqliteSource {
-    path: PathBuf,
-}
-
-impl SqliteSource {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path }
-    }
-
-    fn unsupported(&self) -> Error {
-        Error::failed(format!("this build cannot read the SQLite database {}", self.path.display()))
-    }
-}
-
-impl Source for SqliteSource {
-    fn name(&self) -> String {
-        self.path.display().to_string()
-    }
-
-    fn check(&self, _: &FilterLists) -> Result<Vec<Finding>> {
-        Err(self.unsupported())
-    }
-
-    fn uninstall(&self, _: &StopFlag) -> Result<Vec<String>> {
-        Err(self.unsupported())
-    }
-
-    fn connect(&self, _: &mut Capture) -> Result<Box<dyn Session>> {
-        Err(self.unsupported())
-    }
-}
+pub use source::SqliteSource;

@@ -1,0 +1,152 @@
+//! Keeps triggers on every table that a reader wants, and on no other.
+//!
+//! Whichever reader first sees a change of the schema renews the triggers for all of them. It leaves
+//! a marker in the journal, so each reader learns of the change at the same place among the rows.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rowcast_model::{Error, quote_identifier};
+
+use crate::database::Database;
+use crate::failure::Outcome;
+use crate::journal::{self, Op};
+use crate::layouts::{Layout, Origin};
+use crate::schema::{self, Definition, Schema, StoredTrigger, table_name};
+use crate::{objects, readers, triggers};
+
+/// How the triggers differ from what the schema and the readers call for.
+pub struct Coverage {
+    pub schema: Schema,
+    /// The layouts that are right as they are, by table.
+    pub kept: HashMap<String, i64>,
+    to_add: Vec<Layout>,
+    /// Layouts with no successor, each with the marker that says why.
+    to_retire: Vec<(i64, Op)>,
+    stale_triggers: Vec<String>,
+}
+
+impl Coverage {
+    /// `first_origin` is given to a table that has no layout yet.
+    pub fn survey(database: &Database, first_origin: Origin) -> Outcome<Self> {
+        let schema = Schema::read(database, &readers::filters(database)?)?;
+        let mut live: BTreeMap<_, _> =
+            Layout::all_live(database)?.into_iter().map(|live| (live.1.table.name.clone(), live)).collect();
+        let mut stored: HashMap<String, Vec<StoredTrigger>> = HashMap::new();
+        for trigger in schema::stored_triggers(database)? {
+            stored.entry(trigger.table.to_ascii_lowercase()).or_default().push(trigger);
+        }
+
+        let (mut kept, mut to_add) = (HashMap::new(), Vec::new());
+        for table in &schema.tables {
+            let Some((id, old)) = live.remove(&table.name) else {
+                let missed = Some("it was made before Rowcast could cover it".into());
+                to_add.push(Layout { table: table.clone(), origin: first_origin, missed });
+                continue;
+            };
+            let on_table = stored.get(&table.name.to_ascii_lowercase()).map_or(&[][..], Vec::as_slice);
+            match judge(id, &old.table, table, on_table) {
+                Verdict::Keep => drop(kept.insert(table.name.clone(), id)),
+                Verdict::Renew { missed } => to_add.push(Layout {
+                    table: table.clone(),
+                    origin: Origin::Replaces { layout: id, is_reshaped: old.table.shape() != table.shape() },
+                    missed: missed.map(str::to_owned),
+                }),
+            }
+        }
+        let marker = |name: &str| if schema.has_table(name) { Op::Unwanted } else { Op::Dropped };
+        let to_retire = live.into_iter().map(|(name, (id, _))| (id, marker(&name))).collect();
+        let is_stale = |trigger: &StoredTrigger| {
+            triggers::layout_of(&trigger.name).is_some_and(|id| kept.get(&trigger.table) != Some(&id))
+        };
+        let stale_triggers =
+            stored.into_values().flatten().filter(is_stale).map(|stale| stale.name).collect();
+        Ok(Self { schema, kept, to_add, to_retire, stale_triggers })
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.to_add.is_empty() && self.to_retire.is_empty() && self.stale_triggers.is_empty()
+    }
+
+    /// Puts the triggers right. Needs a write transaction.
+    pub fn renew(database: &Database, first_origin: Origin) -> Outcome<Self> {
+        let mut coverage = Self::survey(database, first_origin)?;
+        for name in coverage.stale_triggers.drain(..) {
+            objects::drop_trigger(database, &name)?;
+        }
+        for (id, marker) in coverage.to_retire.drain(..) {
+            Layout::retire(database, id, journal::mark(database, marker, Some(id))?)?;
+        }
+        for layout in coverage.to_add.drain(..) {
+            let id = layout.save(database)?;
+            let position = journal::mark(database, Op::Layout, Some(id))?;
+            if let Origin::Replaces { layout: old, .. } = layout.origin {
+                Layout::retire(database, old, position)?;
+            }
+            create_triggers(database, id, &layout.table)?;
+            coverage.kept.insert(layout.table.name, id);
+        }
+        Ok(coverage)
+    }
+}
+
+enum Verdict {
+    Keep,
+    Renew { missed: Option<&'static str> },
+}
+
+fn judge(id: i64, old: &Definition, new: &Definition, on_table: &[StoredTrigger]) -> Verdict {
+    let is_intact = triggers::generate(id, old).iter().all(|ours| on_table.iter().any(|on| on.sql == *ours));
+    let is_ours = |trigger: &&StoredTrigger| triggers::layout_of(&trigger.name).is_some();
+    let fire_before_ours: Vec<_> =
+        on_table.iter().skip_while(|on| !is_ours(on)).filter(|on| !is_ours(on)).collect();
+    // `RAISE(IGNORE)` and `RAISE(FAIL)` keep the change, but skip the triggers that are still to fire.
+    let can_skip_ours = |trigger: &&StoredTrigger| {
+        let sql: String = trigger.sql.to_ascii_lowercase().split_whitespace().collect();
+        sql.contains("raise(ignore") || sql.contains("raise(fail")
+    };
+    let missed = if !is_intact {
+        "it was rebuilt, one of its names changed, or Rowcast's triggers on it were removed"
+    } else if !keeps_values(old, new) {
+        "a change of its definition may have changed its rows"
+    } else if fire_before_ours.iter().any(|trigger| new.is_keyless() || can_skip_ours(trigger)) {
+        "a new trigger on it may have hidden changes from Rowcast's"
+    } else if old != new || !fire_before_ours.is_empty() {
+        return Verdict::Renew { missed: None };
+    } else {
+        return Verdict::Keep;
+    };
+    Verdict::Renew { missed: Some(missed) }
+}
+
+/// Whether all that happened to the table is that columns were dropped, or that empty ones were added.
+fn keeps_values(old: &Definition, new: &Definition) -> bool {
+    let keeps_key = old.key_columns().map(|c| &old.columns[c]).eq(new.key_columns().map(|c| &new.columns[c]));
+    let mut remaining = old.columns.iter();
+    keeps_key
+        && match new.columns.strip_prefix(old.columns.as_slice()) {
+            // Some migration tools rebuild a table and then put its triggers back.
+            Some([]) => old.sql == new.sql,
+            Some(added) => !added.iter().any(|column| column.fills_itself),
+            None => new.columns.iter().all(|column| remaining.any(|old| old == column)),
+        }
+}
+
+/// SQLite checks a trigger only when a write is compiled, so we try that before the application does.
+fn create_triggers(database: &Database, id: i64, table: &Definition) -> Outcome<()> {
+    let name = format!("main.{}", table.quoted_name());
+    let inputs =
+        table.uniques.iter().flat_map(|unique| &unique.inputs).map(|input| quote_identifier(&input.name));
+    let mut writes = vec![format!("INSERT INTO {name} DEFAULT VALUES"), format!("DELETE FROM {name}")];
+    writes.extend(inputs.map(|column| format!("UPDATE {name} SET {column} = NULL")));
+    writes.retain(|write| database.can_compile(write));
+    for trigger in triggers::generate(id, table) {
+        database.execute_batch(&trigger)?;
+    }
+    let Some(error) = writes.iter().find_map(|write| database.prepare(write).err()) else { return Ok(()) };
+    let name = table_name(&table.name);
+    Err(Error::failed(format!(
+        "cannot capture {name}: Rowcast's triggers would break writes to it ({error})"
+    ))
+    .with_fix(format!("leave it out with --exclude-tables '{name}'"))
+    .into())
+}

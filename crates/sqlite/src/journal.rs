@@ -1,0 +1,214 @@
+//! The journal table: what its rows mean, and how they are read.
+//!
+//! Rows never change, and their ids have no holes: SQLite gives each the id after the largest, and the
+//! purge always keeps the row at the slowest reader's position.
+
+use std::rc::Rc;
+
+use rowcast_model::{Row, RowWriter, UnixMicros, Value};
+use rusqlite::{OptionalExtension, Rows, params};
+use serde::{Deserialize, Serialize};
+
+use crate::database::Database;
+use crate::failure::{Failure, Outcome};
+use crate::layouts::Captured;
+use crate::values;
+
+/// An entry with more values than this takes several rows.
+pub const VALUES_PER_ROW: usize = 32;
+const FIRST_VALUE_COLUMN: usize = 5;
+const UNIX_EPOCH_JULIAN_DAY: f64 = 2_440_587.5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Op {
+    Insert = b'i',
+    /// The row after an update that left its key, or else its rowid, as it was.
+    Update = b'u',
+    /// The old values of a keyless row, just before its `Update`.
+    Before = b'b',
+    /// The key or rowid that an update took a row from. With no `MovedTo` next, the row is gone.
+    MovedFrom = b'f',
+    MovedTo = b't',
+    Delete = b'd',
+    /// A row that `REPLACE` may have deleted.
+    Suspect = b'?',
+    /// More values of the entry before.
+    More = b'+',
+    /// A layout begins.
+    Layout = b'L',
+    /// A layout ends, as its table is gone.
+    Dropped = b'D',
+    /// A layout ends, as no reader wants its table or it can no longer be captured.
+    Unwanted = b'U',
+    /// A reader starts here.
+    Start = b'S',
+}
+
+impl Op {
+    fn parse(text: &[u8]) -> Option<Self> {
+        use Op::*;
+        [Insert, Update, Before, MovedFrom, MovedTo, Delete, Suspect, More, Layout, Dropped, Unwanted, Start]
+            .into_iter()
+            .find(|op| text == [*op as u8])
+    }
+
+    pub fn literal(self) -> String {
+        format!("'{}'", self as u8 as char)
+    }
+
+    fn value_count(self, captured: &Captured) -> usize {
+        let table = captured.table();
+        match self {
+            Self::Layout | Self::Dropped | Self::Unwanted | Self::Start | Self::More => 0,
+            Self::MovedFrom | Self::Delete | Self::Suspect if !table.is_keyless() => table.key.len(),
+            _ => table.columns.len(),
+        }
+    }
+}
+
+/// Appends a row that has no values, and returns its id. Its random number makes it a good anchor.
+pub fn mark(database: &Database, op: Op, layout: Option<i64>) -> Outcome<i64> {
+    database.run(
+        "INSERT INTO main.rowcast_journal(at, layout, op, rid) VALUES (julianday('now'), ?1, char(?2), random())",
+        params![layout, op as u8],
+    )?;
+    Ok(database.last_insert_rowid())
+}
+
+pub fn end(database: &Database) -> Outcome<i64> {
+    database.value("SELECT coalesce(max(id), 0) FROM main.rowcast_journal", [])
+}
+
+/// A place in the journal, with proof that it is still the same journal: a database that was restored
+/// from a backup has no row there, or another.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Anchor {
+    pub id: i64,
+    checksum: u32,
+}
+
+impl Anchor {
+    pub fn at(database: &Database, id: i64) -> Outcome<Option<Self>> {
+        let sql = "SELECT at, layout, op, rid, CASE typeof(c0) WHEN 'integer' THEN c0 END
+                   FROM main.rowcast_journal WHERE id = ?1";
+        let anchor = |row: &rusqlite::Row| {
+            let mut bytes = Vec::new();
+            for index in 0..row.as_ref().column_count() {
+                values::push_stored(&mut RowWriter::new(&mut bytes), row.get_ref(index)?);
+            }
+            Ok(Self { id, checksum: crc32fast::hash(&bytes) })
+        };
+        Ok(database.prepare_cached(sql)?.query_row([id], anchor).optional()?)
+    }
+
+    pub fn at_end(database: &Database) -> Outcome<Self> {
+        Self::at(database, end(database)?)?.ok_or_else(|| Failure::damaged("the journal is empty"))
+    }
+}
+
+pub struct Entry {
+    /// The id of its first row.
+    pub id: i64,
+    pub op: Op,
+    pub captured: Rc<Captured>,
+    pub time: UnixMicros,
+    /// Set for a table with no key.
+    pub rowid: i64,
+    /// Encoded, in journal order.
+    pub values: Vec<u8>,
+    key_bytes: usize,
+}
+
+impl Entry {
+    pub fn key(&self) -> &[u8] {
+        &self.values[..self.key_bytes]
+    }
+
+    /// SQLite lets any number of rows have NULL in a primary key, so such a key names no row.
+    pub fn has_null_key(&self) -> bool {
+        Row::new(self.key()).any(|value| value == Value::Null)
+    }
+}
+
+/// Reads entries in order, and can be put down between two of them.
+pub struct Cursor {
+    /// The id of the last row read.
+    pub position: i64,
+}
+
+impl Cursor {
+    /// Gives `visit` the entries up to `end` whose layouts `find_layout` knows, until it returns false.
+    /// `visit` gets `None` for each other row, so that it can end a long run of those as well.
+    pub fn read(
+        &mut self,
+        database: &Database,
+        end: i64,
+        mut find_layout: impl FnMut(i64) -> Outcome<Option<Rc<Captured>>>,
+        mut visit: impl FnMut(Option<Entry>) -> Outcome<bool>,
+    ) -> Outcome<()> {
+        let mut query =
+            database.prepare_cached("SELECT * FROM main.rowcast_journal WHERE id > ?1 ORDER BY id")?;
+        let mut rows = query.query([self.position])?;
+        while self.position < end {
+            let row = self.next_row(&mut rows)?;
+            let op = row.get_ref(3)?.as_bytes().ok().and_then(Op::parse);
+            let op = op.ok_or_else(|| Failure::damaged("a journal row has an unknown op"))?;
+            let layout = row.get::<_, Option<i64>>(2)?;
+            let entry = match layout.map(&mut find_layout).transpose()?.flatten() {
+                Some(captured) => {
+                    let mut entry = Entry {
+                        id: self.position,
+                        op,
+                        captured,
+                        time: unix_time(row.get(1)?),
+                        rowid: row.get::<_, Option<i64>>(4)?.unwrap_or_default(),
+                        values: Vec::with_capacity(128),
+                        key_bytes: 0,
+                    };
+                    let count = op.value_count(&entry.captured);
+                    push_values(&mut entry, row, 0, count)?;
+                    for first in (VALUES_PER_ROW..count).step_by(VALUES_PER_ROW) {
+                        push_values(&mut entry, self.next_row(&mut rows)?, first, count)?;
+                    }
+                    Some(entry)
+                }
+                None => None,
+            };
+            if !visit(entry)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_row<'a, 'query>(&mut self, rows: &'a mut Rows<'query>) -> Outcome<&'a rusqlite::Row<'query>> {
+        self.position += 1;
+        match rows.next()? {
+            Some(row) if row.get::<_, i64>(0)? == self.position => Ok(row),
+            _ => Err(Failure::damaged(format_args!("journal row {} is gone", self.position))),
+        }
+    }
+}
+
+fn push_values(entry: &mut Entry, row: &rusqlite::Row, first: usize, count: usize) -> Outcome<()> {
+    for place in first..count.min(first + VALUES_PER_ROW) {
+        let value = row.get_ref(FIRST_VALUE_COLUMN + place - first)?;
+        values::push_journaled(&mut RowWriter::new(&mut entry.values), value);
+        if place < entry.captured.table().key.len() {
+            entry.key_bytes = entry.values.len();
+        }
+    }
+    Ok(())
+}
+
+/// SQLite's clock counts milliseconds.
+fn unix_time(julian_day: f64) -> UnixMicros {
+    UnixMicros((((julian_day - UNIX_EPOCH_JULIAN_DAY) * 86_400_000.0).round() as i64).saturating_mul(1000))
+}
+
+/// A subquery for one value of the entry whose id is the parameter `?1`.
+pub fn value_of_entry(place: usize) -> String {
+    let (row, column) = (place / VALUES_PER_ROW, place % VALUES_PER_ROW);
+    format!("(SELECT c{column} FROM main.rowcast_journal WHERE id = ?1 + {row})")
+}

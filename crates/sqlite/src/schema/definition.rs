@@ -1,0 +1,139 @@
+//! All that the triggers of a table are generated from.
+
+use rowcast_model::{Kind, Table, quote_identifier};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    /// Its `CREATE TABLE` statement.
+    pub sql: String,
+    pub columns: Vec<Column>,
+    /// Empty if the table has no primary key that we can order by. It then has a `rowid`.
+    pub key: Vec<KeyPart>,
+    /// A name of the rowid that no column hides.
+    pub rowid: Option<String>,
+    /// Each way in which a new row can conflict with a stored one.
+    pub uniques: Vec<Unique>,
+    /// Whether `SELECT *` from it can be a subquery on any connection.
+    pub allows_star: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub type_name: String,
+    /// Adding such a column gives the stored rows values, and fires no trigger.
+    pub fills_itself: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyPart {
+    pub column: usize,
+    pub collation: String,
+    pub is_descending: bool,
+    pub is_nullable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unique {
+    pub terms: Vec<Term>,
+    /// The condition of a partial index.
+    pub predicate: Option<String>,
+    /// The columns that the terms and the predicate use.
+    pub inputs: Vec<Input>,
+    /// The `CREATE INDEX` statement. `None` for a constraint, which lasts as long as its table.
+    pub index_sql: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Term {
+    /// A quoted column name, or an expression.
+    pub sql: String,
+    /// Its place in `inputs`, unless it is an expression.
+    pub input: Option<usize>,
+    pub collation: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    /// What `REPLACE` stores in place of a NULL that the column does not allow.
+    pub null_becomes: Option<String>,
+    pub is_generated: bool,
+    pub is_rowid: bool,
+}
+
+impl Column {
+    /// By SQLite's rules of affinity.
+    fn kind(&self) -> Kind {
+        let declared = self.type_name.to_ascii_uppercase();
+        let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+        match () {
+            () if has(&["INT"]) => Kind::Integer,
+            () if has(&["CHAR", "CLOB", "TEXT"]) => Kind::Text,
+            () if has(&["BLOB"]) => Kind::Binary,
+            () if has(&["REAL", "FLOA", "DOUB"]) => Kind::Float,
+            () => Kind::Any,
+        }
+    }
+}
+
+impl Definition {
+    pub fn is_keyless(&self) -> bool {
+        self.key.is_empty()
+    }
+
+    pub fn quoted_name(&self) -> String {
+        quote_identifier(&self.name)
+    }
+
+    pub fn quoted_column(&self, column: usize) -> String {
+        quote_identifier(&self.columns[column].name)
+    }
+
+    /// Every column, for a `SELECT`.
+    pub fn column_list(&self) -> String {
+        Vec::from_iter((0..self.columns.len()).map(|column| self.quoted_column(column))).join(", ")
+    }
+
+    pub fn key_columns(&self) -> impl Iterator<Item = usize> {
+        self.key.iter().map(|part| part.column)
+    }
+
+    /// The order of a row's values in the journal: the key, then the rest.
+    pub fn journal_order(&self) -> Vec<usize> {
+        let rest = (0..self.columns.len()).filter(|column| !self.key_columns().any(|key| key == *column));
+        self.key_columns().chain(rest).collect()
+    }
+
+    /// Whether the column keeps 1 and 1.0 apart, although they compare as equal.
+    pub fn mixes_numbers(&self, column: usize) -> bool {
+        matches!(self.columns[column].kind(), Kind::Any | Kind::Binary)
+    }
+
+    /// Whether its indexes are in range, as they need not be in one that was read from the database.
+    pub fn is_sound(&self) -> bool {
+        let inputs_exist = |unique: &Unique| {
+            unique.terms.iter().filter_map(|term| term.input).all(|input| input < unique.inputs.len())
+        };
+        self.key_columns().all(|column| column < self.columns.len()) && self.uniques.iter().all(inputs_exist)
+    }
+
+    pub fn shape(&self) -> Table {
+        let column = |column: &Column| rowcast_model::Column {
+            id: None,
+            name: column.name.clone(),
+            type_name: column.type_name.clone(),
+            kind: column.kind(),
+            is_array: false,
+        };
+        Table {
+            id: None,
+            name: super::table_name(&self.name),
+            columns: self.columns.iter().map(column).collect(),
+            key: self.key_columns().collect(),
+            inserts_only: None,
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What the application's schema holds.
+
+mod definition;
+mod index_sql;
+mod inspect;
+
+use std::collections::HashMap;
+
+pub use definition::{Definition, Input, KeyPart, Unique};
+use rowcast_capture::Finding;
+use rowcast_model::{Filter, FilterLists, NameCase, TableName};
+
+use crate::database::Database;
+use crate::failure::Outcome;
+use crate::objects;
+
+const SCHEMA: &str = "main";
+
+pub fn table_name(table: &str) -> TableName {
+    TableName::new(SCHEMA, table)
+}
+
+pub fn resolve_filter(lists: &FilterLists) -> Filter {
+    lists.resolve(SCHEMA, NameCase::Ignored)
+}
+
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+#[derive(Default)]
+pub struct Schema {
+    pub tables: Vec<Definition>,
+    /// Wanted tables that cannot be captured, each with the reason.
+    skipped: Vec<(TableName, &'static str)>,
+    all_names: Vec<TableName>,
+}
+
+impl Schema {
+    /// Reads the tables that pass any of `filters`.
+    pub fn read(database: &Database, filters: &[Filter]) -> Outcome<Self> {
+        let pair = |row: &rusqlite::Row| Ok((lossy_text(row, 0)?, lossy_text(row, 1)?));
+        let mut statements: HashMap<String, String> = database
+            .list(
+                "SELECT name, sql FROM main.sqlite_master WHERE type <> 'trigger' AND sql NOTNULL",
+                [],
+                pair,
+            )?
+            .into_iter()
+            .collect();
+        let listed: Vec<(String, String, bool)> = database.list(
+            "SELECT name, type, wr FROM pragma_table_list
+             WHERE schema = 'main' AND type <> 'view' AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name",
+            [],
+            |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)),
+        )?;
+        let mut schema = Self::default();
+        for (table, kind, is_without_rowid) in listed {
+            let name = table_name(&table);
+            if objects::is_our_table(&table) {
+                continue;
+            }
+            schema.all_names.push(name.clone());
+            // The warning about a virtual table speaks for the shadow tables that store it.
+            if kind == "shadow" || !filters.iter().any(|filter| filter.passes(&name)) {
+                continue;
+            }
+            if kind == "virtual" {
+                schema.skipped.push((name, "a virtual table and its shadow tables can have no triggers"));
+                continue;
+            }
+            match inspect::table(database, table, is_without_rowid, &mut statements)? {
+                Ok(definition) => schema.tables.push(definition),
+                Err(reason) => schema.skipped.push((name, reason)),
+            }
+        }
+        Ok(schema)
+    }
+
+    /// The names of the tables that a reader with this filter captures.
+    pub fn tables_in<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = &'a str> {
+        self.tables.iter().map(|table| table.name.as_str()).filter(|name| filter.passes(&table_name(name)))
+    }
+
+    pub fn has_table(&self, table: &str) -> bool {
+        self.all_names.iter().any(|name| name.table == table)
+    }
+
+    /// What a reader with this filter should know that it does not get.
+    pub fn warnings(&self, filter: &Filter) -> Vec<Finding> {
+        let skipped = self.skipped.iter().filter(|(name, _)| filter.passes(name)).map(|(name, reason)| {
+            Finding::warning(format!("{name} is not captured, because {reason}"))
+                .with_fix(format!("leave it out with --exclude-tables '{name}'"))
+        });
+        let unmatched = filter.unmatched(self.all_names.iter());
+        skipped.chain(unmatched.iter().map(|entry| Finding::unmatched(entry))).collect()
+    }
+}
+
+pub struct StoredTrigger {
+    pub name: String,
+    pub table: String,
+    pub sql: String,
+}
+
+/// Every trigger, oldest first. SQLite fires the newest first.
+pub fn stored_triggers(database: &Database) -> Outcome<Vec<StoredTrigger>> {
+    database.list(
+        "SELECT name, tbl_name, sql FROM main.sqlite_master WHERE type = 'trigger' ORDER BY rowid",
+        [],
+        |row| Ok(StoredTrigger { name: row.get(0)?, table: row.get(1)?, sql: lossy_text(row, 2)? }),
+    )
+}
+
+/// SQL may hold comments and strings in any encoding.
+fn lossy_text(row: &rusqlite::Row, index: usize) -> rusqlite::Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(index)?.as_bytes().unwrap_or_default()).into_owned())
+}

@@ -1,0 +1,265 @@
+//! One reader's loop: follow the schema, log the journal, take snapshots, release what is synced.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use rowcast_capture::{Capture, Finding, Session};
+use rowcast_model::{Result, Scn};
+
+use crate::batch::{Batch, drop_table_ddl};
+use crate::coverage::Coverage;
+use crate::database::{Database, Patience};
+use crate::failure::{Failure, Outcome};
+use crate::journal::Anchor;
+use crate::layouts::{Layouts, Origin};
+use crate::readers::{self, Reader};
+use crate::reading::{Reading, SLICE};
+use crate::schema;
+use crate::snapshot::{self, Snapshots};
+use crate::start::{self, Resume};
+use crate::suspects::{self, Span};
+use crate::watch::Watch;
+
+const POLL: Duration = Duration::from_millis(10);
+/// Each release is a write that the application's writes must wait for, so they are kept rare.
+const RELEASE_EVERY: Duration = Duration::from_secs(1);
+/// Leaves the application most of the write lock while a backlog is purged.
+const PURGE_PAUSE: Duration = Duration::from_millis(50);
+/// Well inside a lease, which cannot be renewed during a read.
+const LONGEST_SLICE: Duration = Duration::from_secs(5);
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct SqliteSession {
+    database: Database,
+    reader: Reader,
+    resume: Resume,
+    layouts: Layouts,
+    snapshots: Snapshots,
+    watch: Watch,
+    /// The schema version that the triggers are known to fit.
+    covered_version: Option<i64>,
+    /// Whether all that was committed when the goal was set is in the log.
+    is_caught_up: bool,
+    slice: Duration,
+    /// The position up to which the journal is acknowledged and purged.
+    released: i64,
+    next_release: Instant,
+    has_left: bool,
+}
+
+impl SqliteSession {
+    pub fn start(database: Database, capture: &mut Capture) -> Outcome<Self> {
+        let filter = schema::resolve_filter(&capture.settings.filter);
+        let reader = Reader::new(capture.writer.log().id().to_string(), capture.settings.is_durable);
+        database.read(Patience::Of(capture), || {
+            database.execute_batch(suspects::TEMPORARY_TABLES)?;
+            Ok(database.execute_batch(snapshot::TEMPORARY_TABLES)?)
+        })?;
+        let (resume, schema) = match Resume::load(capture)? {
+            Some(_) if !reader.is_durable => start::rejoin(&database, &reader, &filter, capture)?,
+            Some(resume) => {
+                let schema = start::come_back(&database, &reader, &filter, &resume, capture)?;
+                (resume, schema)
+            }
+            None => start::join(&database, &reader, &filter, capture)?,
+        };
+        capture.snapshot_all_once(schema.tables_in(&filter).map(str::to_owned))?;
+        schema.warnings(&filter).into_iter().for_each(|warning| capture.warn_once(warning));
+        Ok(Self {
+            database,
+            reader,
+            resume,
+            layouts: Layouts::new(filter),
+            snapshots: Snapshots::default(),
+            watch: Watch::new(),
+            covered_version: None,
+            is_caught_up: false,
+            slice: SLICE,
+            released: 0,
+            next_release: Instant::now() + RELEASE_EVERY,
+            has_left: false,
+        })
+    }
+
+    fn advance(&mut self, capture: &mut Capture) -> Outcome<()> {
+        let may_have_changed = self.watch.may_have_changed(&self.database)?;
+        if may_have_changed || !self.is_caught_up || capture.has_snapshots() {
+            while !self.read(capture)? {
+                self.database.write(Patience::Of(capture), || {
+                    self.reader.verify(&self.database, &self.resume.database_id, self.resume.anchor)?;
+                    Coverage::renew(&self.database, Origin::Created)
+                })?;
+            }
+        }
+        capture.writer.sync()?;
+        self.release_if_due()
+    }
+
+    /// Logs what the journal holds, then a piece of a snapshot. Does nothing and returns false if the
+    /// triggers must be renewed first.
+    fn read(&mut self, capture: &mut Capture) -> Outcome<bool> {
+        let database = &self.database;
+        let mut reading = Reading::begin(database, &self.reader, &self.resume, self.slice, capture)?;
+        self.watch.is_wal = database.is_wal()?;
+        let schema_version = database.schema_version()?;
+        if self.covered_version != Some(schema_version) {
+            let coverage = Coverage::survey(database, Origin::Created)?;
+            if !coverage.is_complete() {
+                return Ok(false);
+            }
+            coverage
+                .schema
+                .warnings(&self.layouts.filter)
+                .into_iter()
+                .for_each(|found| capture.warn_once(found));
+            self.layouts.set_live(coverage.kept);
+            self.covered_version = Some(schema_version);
+        }
+
+        let anchor = Anchor::at_end(database)?;
+        let has_stable_rowids = schema_version == self.resume.schema_version;
+        if anchor != self.resume.anchor || !has_stable_rowids {
+            let span = Span { end: anchor.id, schema_version, has_stable_rowids };
+            Batch::read(&mut reading, &mut self.layouts, capture, self.resume.anchor.id, span)?
+                .commit(capture)?;
+            (self.resume.anchor, self.resume.schema_version) = (anchor, schema_version);
+            self.resume.store(capture)?;
+        }
+        self.is_caught_up = true;
+
+        // A piece must be read in the transaction that found the journal's end. If writers keep us from
+        // getting there within one slice, the slices grow until we do.
+        let is_starved = reading.was_cut && capture.has_snapshots();
+        self.slice = if is_starved { (self.slice * 2).min(LONGEST_SLICE) } else { SLICE };
+        if !reading.was_cut {
+            self.snapshots.take_piece(database, &self.reader, &mut self.layouts, &self.resume, capture)?;
+        }
+        database.end()?;
+        Ok(true)
+    }
+
+    /// Call only when the log is synced.
+    fn release_if_due(&mut self) -> Outcome<()> {
+        let has_work = self.released < self.releasable() || self.reader.must_renew();
+        if !has_work || Instant::now() < self.next_release {
+            return Ok(());
+        }
+        let is_done = match self.release(Patience::OneAttempt) {
+            Err(failure) if failure.is_busy() => false,
+            outcome => outcome?,
+        };
+        self.next_release = Instant::now() + if is_done { RELEASE_EVERY } else { PURGE_PAUSE };
+        Ok(())
+    }
+
+    fn releasable(&self) -> i64 {
+        self.snapshots.needs_journal_after().unwrap_or(self.resume.anchor.id)
+    }
+
+    /// Returns false if rows are left to purge.
+    fn release(&mut self, patience: Patience) -> Outcome<bool> {
+        let (database, position) = (&self.database, self.releasable());
+        let is_done = database.write(patience, || {
+            self.reader.verify(database, &self.resume.database_id, self.resume.anchor)?;
+            self.reader.acknowledge(database, position)?;
+            readers::purge(database)
+        })?;
+        if is_done {
+            self.released = position;
+        }
+        Ok(is_done)
+    }
+
+    /// After a lease has run out, the journal may hold half a transaction, so all of it is skipped.
+    fn start_over(&mut self, capture: &mut Capture) -> Outcome<()> {
+        let filter = self.layouts.filter.clone();
+        let (resume, schema) = start::rejoin(&self.database, &self.reader, &filter, capture)?;
+        let mut drops = capture.writer.begin();
+        for table in self.layouts.live_tables().filter(|table| !schema.has_table(table)) {
+            drops.ddl(&drop_table_ddl(table))?;
+        }
+        if !drops.is_empty() {
+            let scn = Scn(capture.writer.head().scn.0 + 1);
+            capture.writer.commit(drops, scn, 0, SystemTime::now().into())?;
+        }
+        (self.resume, self.layouts, self.snapshots) = (resume, Layouts::new(filter), Snapshots::default());
+        (self.covered_version, self.is_caught_up, self.released) = (None, false, 0);
+        Ok(capture.writer.sync()?)
+    }
+
+    fn settle(&mut self, outcome: Outcome<()>, capture: &mut Capture) -> Result<()> {
+        match outcome {
+            Err(Failure::Lapsed) => self.start_over(capture),
+            outcome => outcome,
+        }
+        .map_err(|failure| failure.explain(&self.database.path))
+    }
+
+    fn leave(&mut self) -> Outcome<()> {
+        self.has_left = true;
+        self.database.metadata()?;
+        self.database.write(Patience::For(CLOSING_PATIENCE), || self.reader.leave(&self.database))
+    }
+
+    fn release_all(&mut self) -> Outcome<()> {
+        self.snapshots = Snapshots::default();
+        let started = Instant::now();
+        while !self.release(Patience::For(RELEASE_EVERY))? && started.elapsed() < CLOSING_PATIENCE {
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+}
+
+impl Session for SqliteSession {
+    fn step(&mut self, capture: &mut Capture) -> Result<()> {
+        if self.is_caught_up && !capture.has_snapshots() {
+            capture.stop.sleep(POLL);
+        }
+        let outcome = self.advance(capture);
+        self.settle(outcome, capture)
+    }
+
+    fn set_goal(&mut self, _: &mut Capture) -> Result<()> {
+        // The next batch runs to the journal's end, which is at or past where it ends now.
+        self.is_caught_up = false;
+        Ok(())
+    }
+
+    fn has_reached_goal(&self) -> bool {
+        self.is_caught_up
+    }
+
+    fn stand_by(&mut self, capture: &mut Capture) -> Result<()> {
+        capture.writer.sync()?;
+        let outcome = self.release_if_due();
+        self.settle(outcome, capture)
+    }
+
+    fn close(mut self: Box<Self>, capture: &mut Capture) -> Result<()> {
+        capture.writer.sync()?;
+        match if self.reader.is_durable { self.release_all() } else { self.leave() } {
+            // The next run releases what this one could not.
+            Err(failure) if failure.is_busy() && self.reader.is_durable => Ok(()),
+            Err(failure) if failure.is_busy() => {
+                let path = self.database.path.display();
+                capture.warn_once(
+                    Finding::warning(format!(
+                        "{path} is locked, so Rowcast's triggers stay in it, and go idle"
+                    ))
+                    .with_fix("run `rowcast uninstall` on it to remove them"),
+                );
+                Ok(())
+            }
+            outcome => outcome.map_err(|failure| failure.explain(&self.database.path)),
+        }
+    }
+}
+
+impl Drop for SqliteSession {
+    fn drop(&mut self) {
+        if !self.reader.is_durable && !self.has_left {
+            // An error is already on its way to the user, and the lease runs out by itself.
+            let _ = self.leave();
+        }
+    }
+}

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use rowcast_capture::{Capture, Finding, Session, Source, StopFlag};
+use rowcast_model::{FilterLists, Result};
+
+use crate::database::{Database, Patience};
+use crate::session::SqliteSession;
+use crate::{check, objects, schema};
+
+/// A SQLite file that another program writes.
+pub struct SqliteSource {
+    path: PathBuf,
+}
+
+impl SqliteSource {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path }
+    }
+}
+
+impl Source for SqliteSource {
+    fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>> {
+        let findings = Database::open(&self.path)
+            .and_then(|database| check::findings(&database, &schema::resolve_filter(filter)));
+        Ok(findings.unwrap_or_else(|failure| vec![failure.explain(&self.path).into()]))
+    }
+
+    fn uninstall(&self, stop: &StopFlag) -> Result<Vec<String>> {
+        Database::open(&self.path)
+            .and_then(|database| database.write(Patience::UntilStopped(stop), || objects::remove(&database)))
+            .map_err(|failure| failure.explain(&self.path))
+    }
+
+    fn connect(&self, capture: &mut Capture) -> Result<Box<dyn Session>> {
+        capture.claim_for("SQLite")?;
+        let session = Database::open(&self.path).and_then(|database| SqliteSession::start(database, capture));
+        Ok(Box::new(session.map_err(|failure| failure.explain(&self.path))?))
+    }
+}

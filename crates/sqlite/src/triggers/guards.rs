@@ -1,0 +1,87 @@
+//! `REPLACE` deletes the rows in its way without firing a delete trigger. So before each write, guards
+//! journal every row that the new one conflicts with, as a suspect. They cannot know the statement's
+//! conflict clause; the reader works out which suspects were really deleted.
+
+use rowcast_model::quote_identifier;
+
+use super::ROW;
+use super::rows::{all, equals, is_at};
+use super::statements::{Statements, fallbacks};
+use crate::journal::Op;
+use crate::schema::{Definition, Input, Unique, quote_text};
+
+/// SQLite loads every column past this many for a trigger that names any one of them.
+const COLUMNS_LOADED_ON_DEMAND: usize = 32;
+
+pub fn before_insert(write: &Statements) -> String {
+    write.table.uniques.iter().map(|unique| suspect(write, &conflicts(write.table, unique))).collect()
+}
+
+/// The trigger's event and body. It fires only for an update that can touch the index.
+pub fn before_update(write: &Statements, unique: &Unique) -> (String, String) {
+    let is_itself = is_at(write.table, |name| format!("old.{name}"));
+    let body = suspect(write, &format!("{} AND NOT ({is_itself})", conflicts(write.table, unique)));
+    if unique.inputs.is_empty() || unique.inputs.iter().any(|input| input.is_generated) {
+        // SQLite computes a generated column of `new` from only those columns that triggers name.
+        return ("BEFORE UPDATE".into(), body + &write.mention_columns(COLUMNS_LOADED_ON_DEMAND + 1));
+    }
+    let mut names = input_names(unique);
+    if unique.inputs.iter().any(|input| input.is_rowid) {
+        names.push("rowid, _rowid_, oid".into());
+    }
+    (format!("BEFORE UPDATE OF {}", names.join(", ")), body)
+}
+
+fn suspect(write: &Statements, condition: &str) -> String {
+    if write.table.is_keyless() {
+        write.stored_row(&Op::Suspect.literal(), condition)
+    } else {
+        write.stored_key(Op::Suspect, condition)
+    }
+}
+
+fn input_names(unique: &Unique) -> Vec<String> {
+    unique.inputs.iter().map(|input| quote_identifier(&input.name)).collect()
+}
+
+/// Whether `ROW` is in the way of `new`.
+fn conflicts(table: &Definition, unique: &Unique) -> String {
+    let terms = unique.terms.iter().map(|term| {
+        let new = match term.input {
+            Some(input) => new_value(&unique.inputs[input]),
+            None => new_expression(&term.sql, unique),
+        };
+        equals(&term.sql, &new, &term.collation)
+    });
+    let matches = all(terms.chain(unique.predicate.iter().map(|predicate| format!("({predicate})"))));
+    let Some(index_sql) = &unique.index_sql else { return matches };
+    // An index can be dropped, and then its columns. Without it the search would scan the table for
+    // each row written, and its expressions might fail, so `LIMIT 0` turns the search off.
+    let is_indexed = format!(
+        "EXISTS (SELECT 1 FROM sqlite_master WHERE type = 'index' AND sql = {})",
+        quote_text(index_sql)
+    );
+    let scope = fallbacks(input_names(unique).into_iter().chain(["rowcast_absent".into()])).join(", ");
+    let search = format!("FROM {} AS {ROW} WHERE {matches}", table.quoted_name());
+    is_at(table, |name| {
+        format!("(SELECT (SELECT {name} {search}) FROM (SELECT {scope}) AS new LIMIT {is_indexed})")
+    })
+}
+
+fn new_value(input: &Input) -> String {
+    let value = format!("new.{}", quote_identifier(&input.name));
+    input
+        .null_becomes
+        .as_ref()
+        .map_or_else(|| value.clone(), |default| format!("coalesce({value}, {default})"))
+}
+
+fn new_expression(expression: &str, unique: &Unique) -> String {
+    let named = |input: &Input| format!("{} AS {}", new_value(input), quote_identifier(&input.name));
+    let inputs = Vec::from_iter(unique.inputs.iter().map(named).chain(["1".into()])).join(", ");
+    // The predicate may be what keeps the expression from failing.
+    format!(
+        "(SELECT {expression} FROM (SELECT {inputs}) WHERE {})",
+        unique.predicate.as_deref().unwrap_or("1")
+    )
+}

@@ -1,0 +1,85 @@
+//! The SQL of our triggers.
+//!
+//! They run in the application's SQLite, which may be old, so they use only plain SQL. They must also
+//! outlive any `ALTER TABLE` made while Rowcast is not there to renew them. SQLite refuses to drop a
+//! column that a trigger could no longer resolve, so each name that can go has a second meaning behind
+//! its first: a constant, which the reader turns into an absent value.
+//!
+//! For a table with a key, each entry states what is stored at that moment: "this is the row" or "no
+//! row has this key". So the last entry for a key is true in whatever order triggers and cascades ran.
+
+mod guards;
+mod rows;
+mod statements;
+
+pub use rows::{ROW, has_exact_key};
+use statements::Statements;
+
+use crate::journal::Op;
+use crate::schema::Definition;
+
+const PREFIX: &str = "rowcast_";
+const HAS_READER: &str =
+    "EXISTS (SELECT 1 FROM rowcast_readers WHERE expires IS NULL OR expires > julianday('now'))";
+
+/// The layout that a trigger writes, if the trigger is ours.
+pub fn layout_of(trigger_name: &str) -> Option<i64> {
+    trigger_name.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()
+}
+
+/// The `CREATE TRIGGER` statements, exactly as SQLite stores them.
+pub fn generate(layout: i64, table: &Definition) -> Vec<String> {
+    let write = Statements { layout, table };
+    let mut triggers = Vec::new();
+    let mut add = |role: &str, event: &str, body: String| {
+        let (name, on) = (format!("{PREFIX}{layout}_{role}"), table.quoted_name());
+        let sql = format!("CREATE TRIGGER {name} {event} ON {on} WHEN {HAS_READER} BEGIN\n{body}END");
+        triggers.push(sql);
+    };
+    let [insert, update, delete] =
+        if table.is_keyless() { keyless_bodies(&write) } else { keyed_bodies(&write) };
+    add("insert", "AFTER INSERT", insert);
+    add("update", "AFTER UPDATE", update);
+    add("delete", "AFTER DELETE", delete);
+    add("guard", "BEFORE INSERT", guards::before_insert(&write));
+    for (number, unique) in table.uniques.iter().enumerate() {
+        let (event, body) = guards::before_update(&write, unique);
+        add(&format!("guard_{number}"), &event, body);
+    }
+    // This one never fires. SQLite rewrites it when a column is renamed, which is how we can tell
+    // that from a column dropped and another added.
+    add("columns", "AFTER UPDATE OF rowcast_no_column", write.mention_columns(usize::MAX));
+    triggers
+}
+
+fn either(condition: &str, then: Op, otherwise: Op) -> String {
+    format!("CASE WHEN {condition} THEN {} ELSE {} END", then.literal(), otherwise.literal())
+}
+
+fn keyed_bodies(write: &Statements) -> [String; 3] {
+    let table = write.table;
+    let at_new = rows::is_at(table, |name| format!("new.{name}"));
+    let keeps_key = rows::keeps_key(table);
+    let is_vacant = format!(
+        "NOT EXISTS (SELECT 1 FROM {} AS {ROW} WHERE {})",
+        table.quoted_name(),
+        has_exact_key(table, |place| format!("old.{}", table.quoted_column(table.key[place].column)))
+    );
+    [
+        write.stored_row(&Op::Insert.literal(), &at_new),
+        write.old_key(Op::MovedFrom, &format!("NOT ({keeps_key}) AND {is_vacant}"))
+            + &write.stored_row(&either(&keeps_key, Op::Update, Op::MovedTo), &at_new),
+        write.old_key(Op::Delete, &is_vacant),
+    ]
+}
+
+/// Rows without a key are known only by their values, so each entry must be the change itself.
+fn keyless_bodies(write: &Statements) -> [String; 3] {
+    let stays = format!("new.{0} = old.{0}", write.rowid());
+    [
+        write.changed_row(&Op::Insert.literal(), "new"),
+        write.changed_row(&either(&stays, Op::Before, Op::MovedFrom), "old")
+            + &write.changed_row(&either(&stays, Op::Update, Op::MovedTo), "new"),
+        write.changed_row(&Op::Delete.literal(), "old"),
+    ]
+}
