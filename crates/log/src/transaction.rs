@@ -78,6 +78,11 @@ impl Transaction {
         self.savepoint() == Savepoint(0)
     }
 
+    /// Whether it has outgrown one block.
+    pub fn is_large(&self) -> bool {
+        self.bytes_before_block > 0
+    }
+
     /// The `after` closure writes one value for each column, in order; likewise below.
     #[inline]
     pub fn insert(&mut self, shape: &Shape, after: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {

@@ -142,6 +142,16 @@ impl<'a> RowWriter<'a> {
         self.0.extend(bytes);
     }
 
+    /// Keeps what `write` pushes only if it returns true.
+    pub fn attempt(&mut self, write: impl FnOnce(&mut Self) -> bool) -> bool {
+        let start = self.0.len();
+        let is_kept = write(self);
+        if !is_kept {
+            self.0.truncate(start);
+        }
+        is_kept
+    }
+
     /// Pushes an array whose elements `fill` writes.
     pub fn push_array<T>(&mut self, bounds: &[u8], fill: impl FnOnce(&mut Self) -> T) -> T {
         let start = self.0.len();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rowcast_capture::Source;
 use rowcast_model::{Error, Result};
+use rowcast_postgres::PostgresSource;
 use rowcast_sqlite::SqliteSource;
 
 const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, or the path of a SQLite file";
@@ -11,6 +12,7 @@ const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, or t
 pub fn open(url: &str) -> Result<Box<dyn Source>> {
     let (scheme, rest) = url.split_once(':').unwrap_or_default();
     match scheme.trim_start().to_ascii_lowercase().as_str() {
+        "postgres" | "postgresql" => Ok(Box::new(PostgresSource::new(url)?)),
         "sqlite" | "sqlite3" => sqlite(rest.strip_prefix("//").unwrap_or(rest)),
         other
             if rest.starts_with("//")

@@ -1,0 +1,141 @@
+//! Connects: sets up the database on the first run, and on later ones proves that nothing is missing.
+
+use std::time::{Duration, Instant};
+
+use rowcast_capture::{Capture, Level};
+use rowcast_model::{Error, ErrorKind, Filter, NameCase, Result, Scn};
+
+use super::PostgresSession;
+use super::feed::Feed;
+use super::snapshot::Snapshotter;
+use super::tables::{Tables, job_name};
+use super::watch::{Observation, Watch};
+use crate::catalog::describe_all;
+use crate::config::Config;
+use crate::install::{self, Origin, Publications};
+use crate::server::{Server, first_problem, unlogged_warnings};
+use crate::wire::Connection;
+
+/// How long the first run waits for locks on the tables that it must publish.
+const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn connect(config: &Config, capture: &mut Capture) -> Result<PostgresSession> {
+    capture.claim_for("PostgreSQL")?;
+    let mut sql = Connection::open(config, &capture.stop)?;
+    let server = Server::read(&mut sql)?;
+    first_problem(server.settings())?;
+    let mut replication = server.open_replication(config, &capture.stop)?;
+    let filter = capture.settings.filter.resolve(&sql.default_schema, NameCase::FoldsToLower);
+    let head = capture.writer.head().scn;
+
+    let is_first_run = head == Scn(0);
+    let mut known = capture.load::<Origin>(Origin::NOTE)?;
+    if let Some(origin) = &mut known {
+        origin
+            .verify(&mut replication, &server, head)
+            .or_else(|error| if is_first_run { Ok(()) } else { Err(error) })?;
+    }
+    if is_first_run {
+        // Until the slot exists, another reader that leaves would take the publications for unused.
+        install::lock(&mut sql, &capture.stop)?;
+    }
+    let origin = match known {
+        Some(origin) if !is_first_run || slot_exists(&mut sql, &origin.slot)? => origin,
+        _ => set_up(&mut sql, &mut replication, &filter, capture)?,
+    };
+    let from = install::open_slot(&mut replication, &origin.slot, capture)?;
+    if is_first_run {
+        install::unlock(&mut sql)?;
+    }
+    require_publications(&mut sql, &origin.publications)?;
+    capture.store(Origin::NOTE, &origin)?;
+    capture.writer.advance(from);
+
+    let tables = Tables::load(capture, filter, origin.publications.clone())?;
+    if capture.settings.snapshot {
+        let wanted: Vec<_> = tables.known.values().collect();
+        capture.snapshot_all_once(wanted.iter().map(|table| job_name(table.oid)))?;
+    }
+    for warning in unlogged_warnings(&mut sql, &tables.filter)? {
+        capture.warn_once(warning);
+    }
+    // The stream confirms its start at once, so that must be durable.
+    capture.writer.sync()?;
+    Ok(PostgresSession {
+        watch: Watch::new(&mut sql, server.has_synchronous_standbys && !is_first_run)?,
+        feed: Feed::start(config, replication, origin, from)?,
+        snapshotter: Snapshotter::new(config, capture),
+        config: config.clone(),
+        sql,
+        tables,
+        goal: None,
+        synced_at: Instant::now(),
+    })
+}
+
+fn slot_exists(sql: &mut Connection, slot: &str) -> Result<bool> {
+    Ok(sql.one(&format!(
+        "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = '{slot}'))"
+    ))?)
+}
+
+pub fn require_publications(sql: &mut Connection, publications: &Publications) -> Result<()> {
+    match publications.missing(sql)?.first() {
+        Some(name) => {
+            Err(Error::gap(format!("the publication {name} has been dropped, so changes are missing")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// All that must exist before the slot: decoding fails for ever at a change older than its publication.
+fn set_up(
+    sql: &mut Connection,
+    replication: &mut Connection,
+    filter: &Filter,
+    capture: &mut Capture,
+) -> Result<Origin> {
+    let mut server = Server::read(sql)?;
+    first_problem([server.free_slot()])?;
+    let tables = describe_all(sql)?;
+    if capture.settings.snapshot {
+        let wanted: Vec<_> = tables.iter().filter(|table| filter.passes(&table.name)).collect();
+        first_problem(server.publishing(sql, &tables, filter)?.into_iter().filter(|_| !server.may_manage))?;
+        server
+            .unreadable(sql, &wanted)?
+            .into_iter()
+            .next()
+            .map_or(Ok(()), |finding| Err(Error::from(finding)))?;
+    }
+    install::try_manage(sql, &mut server)?;
+    for finding in server.publishing(sql, &tables, filter)? {
+        if finding.level == Level::Problem {
+            return Err(finding.into());
+        }
+    }
+    let publications = install::create_publications(sql, &server)?;
+
+    let started = Instant::now();
+    let observation = loop {
+        let observation = Observation::read(sql)?;
+        if started.elapsed() > PUBLISH_PATIENCE * (1 + observation.tables.len() as u32 / 100) {
+            return Err(Error::new(
+                ErrorKind::Busy,
+                "a table cannot be published while DDL or a vacuum has it locked",
+            ));
+        }
+        if !install::update_membership(sql, &publications, &observation.tables, filter)? {
+            break observation;
+        }
+    };
+    Tables::store_first(capture, observation, filter)?;
+    let origin = Origin::identify(
+        replication,
+        &server,
+        format!("rowcast_{}", capture.writer.log().id()),
+        publications,
+    )?;
+    capture.store(Origin::NOTE, &origin)?;
+    capture.writer.sync()?;
+    Ok(origin)
+}

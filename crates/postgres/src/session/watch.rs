@@ -1,0 +1,187 @@
+//! Polls the catalog. With no event trigger this is how DDL is noticed; with one, it catches what
+//! fires none, such as the truncation of a partition.
+//!
+//! The catalog now is ahead of the stream, so each look waits until the stream has caught up with it.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use rowcast_model::{Result, Scn};
+
+use super::start::require_publications;
+use super::tables::{EnumLabels, Tables};
+use crate::catalog::{Oid, TableFacts, Visibility, Xid, barrier, describe_all};
+use crate::decode::Effects;
+use crate::install::update_membership;
+use crate::wire::Connection;
+
+const POLL_EVERY: Duration = Duration::from_secs(1);
+const HURRIED_POLL_EVERY: Duration = Duration::from_millis(100);
+/// On a very large catalog polls are spaced out, to take no more than this share of a server core.
+const REST_FOR_EACH_POLL: u32 = 30;
+
+/// Changes whenever a row that `Observation` reads does.
+const FINGERPRINT: &str = "
+    SELECT count(*) || ' ' || coalesce(sum(hashtext(xmin::text || ' ' || id)), 0) FROM (
+        SELECT xmin, oid AS id FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'i') AND relpersistence <> 't'
+        UNION ALL SELECT a.xmin, c.oid FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0
+                  WHERE c.oid >= 16384 AND a.attrelid >= 16384 AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
+        UNION ALL SELECT xmin, indexrelid FROM pg_index WHERE indisreplident
+        UNION ALL SELECT xmin, oid FROM pg_namespace
+        UNION ALL SELECT xmin, oid FROM pg_enum
+        UNION ALL SELECT xmin, oid FROM pg_publication
+        UNION ALL SELECT xmin, oid FROM pg_publication_rel) AS versions";
+
+/// The catalog at one moment.
+pub struct Observation {
+    pub tables: Vec<TableFacts>,
+    pub enum_labels: EnumLabels,
+    /// Tables that logged transactions changed after that moment.
+    pub altered_since: HashSet<Oid>,
+    pub written_since: HashSet<Oid>,
+    visibility: Visibility,
+}
+
+impl Observation {
+    pub fn read(sql: &mut Connection) -> Result<Self> {
+        let (visibility, enum_labels) = sql.one(&format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+             SELECT json_build_array({}, coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel)), '{{}}'))
+             FROM pg_enum",
+            Visibility::SQL
+        ))?;
+        let tables = describe_all(sql)?;
+        sql.execute("COMMIT")?;
+        Ok(Self {
+            tables,
+            enum_labels,
+            altered_since: HashSet::new(),
+            written_since: HashSet::new(),
+            visibility,
+        })
+    }
+
+    fn note(&mut self, logged: &Logged) {
+        if !self.visibility.sees(logged.xid) {
+            self.altered_since.extend(&logged.altered);
+            self.written_since.extend(&logged.written);
+        }
+    }
+}
+
+/// A logged transaction. A commit reaches the stream a little before queries can see it.
+struct Logged {
+    xid: Xid,
+    written: Vec<Oid>,
+    altered: Vec<Oid>,
+}
+
+pub struct Watch {
+    /// Looks that wait for the stream to pass their position: the oldest, and the newest.
+    waiting: VecDeque<(Scn, Observation)>,
+    /// `None` makes the next poll take a full look.
+    fingerprint: Option<String>,
+    polled_at: Instant,
+    polled_through: Scn,
+    rest: Duration,
+    visibility: Visibility,
+    unseen: Vec<Logged>,
+}
+
+impl Watch {
+    /// `may_have_unseen`: an earlier connection may have logged commits that still wait for a standby.
+    pub fn new(sql: &mut Connection, may_have_unseen: bool) -> Result<Self> {
+        let visibility = sql.one(&format!("SELECT {}", Visibility::SQL))?;
+        let suspects: Vec<(Xid, Vec<Oid>)> = sql.all(&format!(
+            "SELECT json_build_array(backend_xid::text::int8, array_agg(coalesce(pg_partition_root(relation)::oid, relation)::int8))
+             FROM pg_stat_activity JOIN pg_locks USING (pid)
+             WHERE {may_have_unseen} AND backend_xid IS NOT NULL AND (state IS NULL OR wait_event = 'SyncRep')
+               AND relation IS NOT NULL AND mode <> 'AccessShareLock' AND datname = current_database()
+             GROUP BY backend_xid::text"
+        ))?;
+        Ok(Self {
+            waiting: VecDeque::new(),
+            fingerprint: None,
+            polled_at: Instant::now(),
+            polled_through: Scn(0),
+            rest: Duration::ZERO,
+            visibility,
+            unseen: suspects
+                .into_iter()
+                .map(|(xid, written)| Logged { xid, written, altered: Vec::new() })
+                .collect(),
+        })
+    }
+
+    #[inline]
+    pub fn note_logged(&mut self, xid: Xid, effects: Effects) {
+        let altered: Vec<Oid> = effects.reports.iter().flat_map(|report| report.oids()).collect();
+        let logged = Logged { xid, written: effects.written, altered };
+        self.waiting.iter_mut().for_each(|(_, observation)| observation.note(&logged));
+        if !self.visibility.sees(xid) {
+            self.unseen.push(logged);
+        }
+    }
+
+    /// Whether a query with this visibility sees every logged change of the table.
+    pub fn all_logged_are_seen(&self, table: Oid, visibility: &Visibility) -> bool {
+        let concerns = |logged: &&Logged| logged.written.contains(&table) || logged.altered.contains(&table);
+        self.unseen.iter().filter(concerns).all(|logged| visibility.sees(logged.xid))
+    }
+
+    /// Asks for a full look soon.
+    pub fn hurry(&mut self) {
+        self.fingerprint = None;
+    }
+
+    /// `passed` is the stream's position; DDL writes WAL, so if that stands still there is nothing to see.
+    pub fn poll_if_due(&mut self, sql: &mut Connection, tables: &Tables, passed: Option<Scn>) -> Result<()> {
+        let every = if self.fingerprint.is_none() { HURRIED_POLL_EVERY } else { POLL_EVERY };
+        let may_have_changed =
+            self.fingerprint.is_none() || passed.is_none_or(|passed| passed > self.polled_through);
+        if may_have_changed && self.polled_at.elapsed() >= every.max(self.rest) {
+            self.poll(sql, tables)?;
+            self.polled_through = passed.unwrap_or(self.polled_through);
+        }
+        Ok(())
+    }
+
+    pub fn poll(&mut self, sql: &mut Connection, tables: &Tables) -> Result<()> {
+        let started = Instant::now();
+        let (visibility, fingerprint) =
+            sql.one(&format!("SELECT json_build_array({}, ({FINGERPRINT}))", Visibility::SQL))?;
+        self.rest = started.elapsed() * REST_FOR_EACH_POLL;
+        self.visibility = visibility;
+        self.unseen.retain(|logged| !self.visibility.sees(logged.xid));
+        if self.fingerprint.as_ref() != Some(&fingerprint) {
+            self.fingerprint = Some(fingerprint);
+            self.look(sql, tables)?;
+        }
+        self.polled_at = Instant::now();
+        Ok(())
+    }
+
+    fn look(&mut self, sql: &mut Connection, tables: &Tables) -> Result<()> {
+        require_publications(sql, &tables.publications)?;
+        let mut observation = Observation::read(sql)?;
+        if update_membership(sql, &tables.publications, &observation.tables, &tables.filter)? {
+            observation = Observation::read(sql)?;
+            // What met a lock is tried again at the next poll.
+            self.fingerprint = Some(String::new());
+        }
+        self.unseen.iter().for_each(|logged| observation.note(logged));
+        self.waiting.truncate(1);
+        self.waiting.push_back((barrier(sql)?, observation));
+        Ok(())
+    }
+
+    /// A look that the stream has caught up with.
+    pub fn take_ready(&mut self, passed: Scn) -> Option<Observation> {
+        self.waiting.front().filter(|(position, _)| *position <= passed)?;
+        self.waiting.pop_front().map(|(_, observation)| observation)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+}

@@ -1,0 +1,237 @@
+//! A small blocking client. The usual crates have no replication mode, and one client for both kinds
+//! of connection means one set of rules for URLs, TLS and timeouts.
+
+pub mod error;
+mod input;
+mod login;
+mod passfile;
+mod replication;
+mod tls;
+mod transport;
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rowcast_capture::StopFlag;
+use rowcast_model::{Error, ErrorKind, Result};
+use serde::de::DeserializeOwned;
+
+pub use self::error::{SqlError, unexpected};
+pub use self::input::Input;
+pub use self::replication::{EPOCH_MICROS, Received, Replication};
+use self::transport::Transport;
+use crate::config::Config;
+
+const BUFFER_BYTES: usize = 512 << 10;
+/// PostgreSQL builds no message of more than a gigabyte.
+const LARGEST_MESSAGE_BYTES: usize = (1 << 30) + 64;
+/// How often a wait looks at the stop flag.
+const WAIT_SLICE: Duration = Duration::from_millis(100);
+const TERMINATE: &[u8] = b"X\0\0\0\x04";
+
+pub struct Connection {
+    /// Shared with the thread that keeps a replication connection alive.
+    transport: Arc<Mutex<Transport>>,
+    buffer: Vec<u8>,
+    unread: Range<usize>,
+    stop: StopFlag,
+    address: String,
+    /// The longest silence that a wait for an answer accepts.
+    pub patience: Duration,
+    pub server_pid: u32,
+    /// Where the user's unqualified names are, before our own search path was set.
+    pub default_schema: String,
+}
+
+/// The values of a result row, as text.
+#[derive(Clone)]
+pub struct Fields<'a>(&'a [u8]);
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Option<&'a [u8]>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self.0.take_u32()? {
+            u32::MAX => Some(None),
+            length => self.0.take_bytes(length as usize).map(Some),
+        }
+    }
+}
+
+impl Connection {
+    pub fn open(config: &Config, stop: &StopFlag) -> Result<Self, SqlError> {
+        Self::open_as(config, stop, false)
+    }
+
+    pub fn open_for_replication(config: &Config, stop: &StopFlag) -> Result<Self, SqlError> {
+        Self::open_as(config, stop, true)
+    }
+
+    fn open_as(config: &Config, stop: &StopFlag, for_replication: bool) -> Result<Self, SqlError> {
+        let mut connection = Self {
+            transport: Arc::new(Mutex::new(Transport::open(config)?)),
+            buffer: vec![0; BUFFER_BYTES],
+            unread: 0..0,
+            stop: stop.clone(),
+            address: config.address(),
+            patience: config.connect_timeout,
+            server_pid: 0,
+            default_schema: String::new(),
+        };
+        login::log_in(&mut connection, config, for_replication)?;
+        connection.patience = config.answer_timeout;
+        Ok(connection)
+    }
+
+    pub fn execute(&mut self, sql: &str) -> Result<(), SqlError> {
+        self.for_each_row(sql, |_| Ok(()))
+    }
+
+    /// Runs a query whose only column is JSON.
+    pub fn all<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>, SqlError> {
+        let mut rows = Vec::new();
+        self.for_each_row(sql, |mut fields| {
+            let json = String::from_utf8_lossy(fields.next().flatten().unwrap_or(b"null"));
+            rows.push(
+                serde_json::from_str(&json).map_err(|error| unexpected(&format!("an answer ({error})")))?,
+            );
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    /// The last row of `all`.
+    pub fn one<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T, SqlError> {
+        Ok(self.all(sql)?.pop().ok_or_else(|| unexpected("an empty answer"))?)
+    }
+
+    /// The fields of the last row, for commands that cannot answer in JSON.
+    pub fn texts(&mut self, command: &str) -> Result<Vec<String>, SqlError> {
+        let mut texts = Vec::new();
+        self.for_each_row(command, |fields| {
+            texts =
+                fields.map(|field| String::from_utf8_lossy(field.unwrap_or_default()).into_owned()).collect();
+            Ok(())
+        })?;
+        Ok(texts)
+    }
+
+    /// After an error of the server's, the connection can be used again. After any other, it cannot.
+    pub fn for_each_row(
+        &mut self,
+        sql: &str,
+        mut visit: impl FnMut(Fields<'_>) -> Result<()>,
+    ) -> Result<(), SqlError> {
+        self.send_query(sql)?;
+        let mut failure = None;
+        loop {
+            match self.receive() {
+                Ok((b'D', body)) => visit(Fields(body.get(2..).unwrap_or_default()))?,
+                Ok((b'E', body)) => failure = Some(SqlError::parse(body)),
+                Ok((b'Z', _)) => return failure.map_or(Ok(()), Err),
+                Ok(_) => {}
+                // A server that hangs up has often said why.
+                Err(error) => {
+                    return Err(failure.filter(|_| error.kind != ErrorKind::Stopped).unwrap_or(error.into()));
+                }
+            }
+        }
+    }
+
+    fn send_query(&mut self, sql: &str) -> Result<()> {
+        self.send(&[b"Q", &(sql.len() as u32 + 5).to_be_bytes()[..], sql.as_bytes(), b"\0"].concat())
+    }
+
+    fn send(&mut self, message: &[u8]) -> Result<()> {
+        self.transport.lock().write(message).map_err(|error| self.lost(error))
+    }
+
+    fn lost(&self, why: impl std::fmt::Display) -> Error {
+        Error::new(
+            ErrorKind::Unreachable,
+            format!("the connection to PostgreSQL at {} is lost: {why}", self.address),
+        )
+    }
+
+    fn silent(&self) -> Error {
+        self.lost(format_args!("no answer for {} s", self.patience.as_secs()))
+    }
+
+    /// Waits for the next message: its tag and body.
+    fn receive(&mut self) -> Result<(u8, &[u8])> {
+        let mut silent_since = None;
+        loop {
+            if let Some((tag, body)) = self.take_buffered() {
+                return Ok((tag, &self.buffer[body]));
+            }
+            self.stop.check()?;
+            if self.fill(WAIT_SLICE)? > 0 {
+                silent_since = None;
+            } else if silent_since.get_or_insert_with(Instant::now).elapsed() > self.patience {
+                return Err(self.silent());
+            }
+        }
+    }
+
+    /// The size of the message at the front of the buffer, if enough of it is there to tell.
+    #[inline]
+    fn next_message_bytes(&self) -> Option<usize> {
+        Some(1 + self.buffer[self.unread.clone()].get(1..)?.take_u32()?.max(4) as usize)
+    }
+
+    #[inline]
+    fn take_buffered(&mut self) -> Option<(u8, Range<usize>)> {
+        let bytes = self.next_message_bytes().filter(|bytes| *bytes <= self.unread.len())?;
+        let start = self.unread.start;
+        self.unread.start += bytes;
+        Some((self.buffer[start], start + 5..start + bytes))
+    }
+
+    /// Reads from the socket, waiting at most `wait`, and says how much came.
+    fn fill(&mut self, wait: Duration) -> Result<usize> {
+        let needed = self.next_message_bytes().unwrap_or(0);
+        if needed > LARGEST_MESSAGE_BYTES {
+            return Err(unexpected("a message"));
+        }
+        if self.unread.start > 0 {
+            self.buffer.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+        }
+        // The buffer grows for a large row, and shrinks after it.
+        let size = BUFFER_BYTES.max(needed).max(self.unread.end);
+        if size != self.buffer.len() {
+            self.buffer.resize(size, 0);
+            self.buffer.shrink_to_fit();
+        }
+        if self.unread.end == size {
+            return Ok(0);
+        }
+        let read = self.transport.lock().read(&mut self.buffer[self.unread.end..], wait);
+        let count = read.map_err(|error| self.lost(error))?;
+        self.unread.end += count;
+        Ok(count)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // Without this the server logs a complaint.
+        let _ = self.send(TERMINATE);
+    }
+}
+
+/// A SQL string literal. Bytes that are not UTF-8 can only have come from a SQL_ASCII database.
+pub fn literal(text: impl AsRef<[u8]>) -> String {
+    let mut quoted = String::from("E'");
+    for chunk in text.as_ref().utf8_chunks() {
+        quoted.push_str(&chunk.valid().replace('\\', "\\\\").replace('\'', "''"));
+        for byte in chunk.invalid() {
+            let _ = write!(quoted, "\\x{byte:02x}");
+        }
+    }
+    quoted + "'"
+}
