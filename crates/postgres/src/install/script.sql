@@ -102,10 +102,10 @@ BEGIN
     -- A published table cannot be made unlogged, and before the statement only its text names the table.
     IF tag = 'ALTER TABLE' AND query ~* 'set\s+unlogged' THEN
         unlogging := ARRAY(
-            SELECT c.oid FROM regexp_matches(query, 'alter\s+table([^;]*)set\s+unlogged', 'gi') found, pg_class c
+            SELECT c.oid FROM regexp_matches(query, 'alter\s+table([^;]*)set\s+unlogged', 'gi') mention, pg_class c
             WHERE c.relkind = 'r' AND pg_has_role(session_user, c.relowner, 'MEMBER')
-              AND (c.relname = ANY (regexp_split_to_array(lower(found[1]), '[^[:alnum:]_$]+'))
-                   OR strpos(found[1], '"' || replace(c.relname, '"', '""') || '"') > 0));
+              AND (c.relname = ANY (regexp_split_to_array(lower(mention[1]), '[^[:alnum:]_$]+'))
+                   OR strpos(mention[1], '"' || replace(c.relname, '"', '""') || '"') > 0));
     END IF;
     IF event = 'ddl_command_start' THEN
         -- Only an event trigger can call these, which keeps anyone else from calling this function.
