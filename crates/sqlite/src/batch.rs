@@ -16,6 +16,8 @@ use crate::reading::Reading;
 use crate::schema::table_name;
 use crate::suspects::{Span, Verdicts};
 
+const WRITTEN_WHILE_CHANGED: &str = "it was written to while its definition changed";
+
 pub struct Batch {
     transaction: Transaction,
     time: UnixMicros,
@@ -104,6 +106,11 @@ impl Batch {
             Op::Unwanted | Op::Start | Op::More => return Ok(()),
             _ => drop(self.written_layouts.insert(captured.id)),
         }
+        if captured.table().is_keyless() && entry.is_partial() {
+            // Part of a row identifies nothing.
+            self.snapshot(captured, WRITTEN_WHILE_CHANGED);
+            return Ok(());
+        }
         match (entry.op, old_row) {
             (Op::Before | Op::MovedFrom, _) => {
                 self.old_row = Some(entry);
@@ -143,7 +150,7 @@ impl Batch {
             // Batches end only where the triggers fit the schema, so any entry that outdated triggers
             // wrote is in the same batch as this marker.
             (None, Origin::Replaces { layout: old, .. }) if self.written_layouts.contains(&old) => {
-                self.snapshot(captured, "it was written to while its definition changed");
+                self.snapshot(captured, WRITTEN_WHILE_CHANGED);
             }
             (None, _) => {}
         }

@@ -136,7 +136,8 @@ fn create_triggers(database: &Database, id: i64, table: &Definition) -> Outcome<
     let name = format!("main.{}", table.quoted_name());
     let inputs =
         table.uniques.iter().flat_map(|unique| &unique.inputs).map(|input| quote_identifier(&input.name));
-    let mut writes = vec![format!("INSERT INTO {name} DEFAULT VALUES"), format!("DELETE FROM {name}")];
+    let mut writes =
+        vec![format!("INSERT INTO {name} DEFAULT VALUES"), format!("DELETE FROM {name} WHERE 1")];
     writes.extend(inputs.map(|column| format!("UPDATE {name} SET {column} = NULL")));
     writes.retain(|write| database.can_compile(write));
     for trigger in triggers::generate(id, table) {

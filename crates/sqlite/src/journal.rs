@@ -125,6 +125,11 @@ impl Entry {
         &self.values[..self.key_bytes]
     }
 
+    /// Whether a column was gone when it was written.
+    pub fn is_partial(&self) -> bool {
+        Row::new(&self.values).any(|value| value == Value::Absent)
+    }
+
     /// SQLite lets any number of rows have NULL in a primary key, so such a key names no row.
     pub fn has_null_key(&self) -> bool {
         Row::new(self.key()).any(|value| value == Value::Null)

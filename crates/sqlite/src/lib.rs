@@ -21,6 +21,7 @@ mod layouts;
 mod objects;
 mod readers;
 mod reading;
+mod releases;
 mod schema;
 mod session;
 mod snapshot;

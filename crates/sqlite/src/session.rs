@@ -13,6 +13,7 @@ use crate::journal::Anchor;
 use crate::layouts::{Layouts, Origin};
 use crate::readers::{self, Reader};
 use crate::reading::{Reading, SLICE};
+use crate::releases::Releases;
 use crate::schema;
 use crate::snapshot::{self, Snapshots};
 use crate::start::{self, Resume};
@@ -20,10 +21,6 @@ use crate::suspects::{self, Span};
 use crate::watch::Watch;
 
 const POLL: Duration = Duration::from_millis(10);
-/// Each release is a write that the application's writes must wait for, so they are kept rare.
-const RELEASE_EVERY: Duration = Duration::from_secs(1);
-/// Leaves the application most of the write lock while a backlog is purged.
-const PURGE_PAUSE: Duration = Duration::from_millis(50);
 /// Well inside a lease, which cannot be renewed during a read.
 const LONGEST_SLICE: Duration = Duration::from_secs(5);
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
@@ -40,9 +37,7 @@ pub struct SqliteSession {
     /// Whether all that was committed when the goal was set is in the log.
     is_caught_up: bool,
     slice: Duration,
-    /// The position up to which the journal is acknowledged and purged.
-    released: i64,
-    next_release: Instant,
+    releases: Releases,
     has_left: bool,
 }
 
@@ -65,6 +60,7 @@ impl SqliteSession {
         capture.snapshot_all_once(schema.tables_in(&filter).map(str::to_owned))?;
         schema.warnings(&filter).into_iter().for_each(|warning| capture.warn_once(warning));
         Ok(Self {
+            releases: Releases::new(resume.anchor.id, Instant::now()),
             database,
             reader,
             resume,
@@ -74,8 +70,6 @@ impl SqliteSession {
             covered_version: None,
             is_caught_up: false,
             slice: SLICE,
-            released: 0,
-            next_release: Instant::now() + RELEASE_EVERY,
             has_left: false,
         })
     }
@@ -139,15 +133,15 @@ impl SqliteSession {
 
     /// Call only when the log is synced.
     fn release_if_due(&mut self) -> Outcome<()> {
-        let has_work = self.released < self.releasable() || self.reader.must_renew();
-        if !has_work || Instant::now() < self.next_release {
+        let position = self.releasable();
+        if !self.releases.is_due(position, self.reader.must_renew(), Instant::now()) {
             return Ok(());
         }
         let is_done = match self.release(Patience::OneAttempt) {
             Err(failure) if failure.is_busy() => false,
             outcome => outcome?,
         };
-        self.next_release = Instant::now() + if is_done { RELEASE_EVERY } else { PURGE_PAUSE };
+        self.releases.attempted(is_done.then_some(position), Instant::now());
         Ok(())
     }
 
@@ -156,17 +150,13 @@ impl SqliteSession {
     }
 
     /// Returns false if rows are left to purge.
-    fn release(&mut self, patience: Patience) -> Outcome<bool> {
+    fn release(&self, patience: Patience) -> Outcome<bool> {
         let (database, position) = (&self.database, self.releasable());
-        let is_done = database.write(patience, || {
+        database.write(patience, || {
             self.reader.verify(database, &self.resume.database_id, self.resume.anchor)?;
             self.reader.acknowledge(database, position)?;
             readers::purge(database)
-        })?;
-        if is_done {
-            self.released = position;
-        }
-        Ok(is_done)
+        })
     }
 
     /// After a lease has run out, the journal may hold half a transaction, so all of it is skipped.
@@ -182,7 +172,8 @@ impl SqliteSession {
             capture.writer.commit(drops, scn, 0, SystemTime::now().into())?;
         }
         (self.resume, self.layouts, self.snapshots) = (resume, Layouts::new(filter), Snapshots::default());
-        (self.covered_version, self.is_caught_up, self.released) = (None, false, 0);
+        (self.covered_version, self.is_caught_up) = (None, false);
+        self.releases = Releases::new(self.resume.anchor.id, Instant::now());
         Ok(capture.writer.sync()?)
     }
 
@@ -203,7 +194,7 @@ impl SqliteSession {
     fn release_all(&mut self) -> Outcome<()> {
         self.snapshots = Snapshots::default();
         let started = Instant::now();
-        while !self.release(Patience::For(RELEASE_EVERY))? && started.elapsed() < CLOSING_PATIENCE {
+        while !self.release(Patience::For(CLOSING_PATIENCE / 5))? && started.elapsed() < CLOSING_PATIENCE {
             std::thread::sleep(POLL);
         }
         Ok(())

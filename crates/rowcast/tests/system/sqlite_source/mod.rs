@@ -1,0 +1,18 @@
+//! SQLite as a source. The test process is the application.
+
+mod commands;
+mod cost;
+mod errors;
+mod harness;
+mod large;
+mod locks;
+mod migrations;
+mod random_workload;
+mod readers;
+mod replace;
+mod samples;
+mod snapshots;
+mod tables;
+mod transactions;
+mod values;
+mod writers;
