@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rowcast_testkit::{Database, PASSWORD, Proxy};
+use rowcast_testkit::{Database, PASSWORD, Proxy, SUPERUSER};
 
 use super::harness::{Consumer, tail};
 use crate::support::process::{Launch, rowcast};
@@ -97,7 +97,8 @@ fn older_password_methods_work() {
 #[test]
 fn a_password_may_be_percent_encoded_or_come_from_a_password_file() {
     let db = Database::shared().with_owner_role();
-    db.run(&format!(r"{ITEMS}; ALTER ROLE CURRENT_USER PASSWORD 'p@ss:/\é'"));
+    db.run(ITEMS);
+    db.run_as(SUPERUSER, &format!(r"ALTER ROLE {} PASSWORD 'p@ss:/\é'", db.role));
     let (role, port, name) = (&db.role, db.server.port(), &db.name);
     let encoded = format!("postgresql://{role}:p%40ss%3A%2F%5C%C3%A9@127.0.0.1:{port}/{name}");
     assert_captures(&db, rowcast(["tail", &encoded]));
@@ -163,8 +164,8 @@ fn with_a_state_a_cut_connection_is_made_again() {
 
 #[test]
 fn a_connection_that_died_silently_is_noticed_and_made_again() {
-    // The server's end stays open, and holds the slot.
-    let db = Database::shared();
+    // The server's end stays open, and holds the slot until the server's own timeout.
+    let db = Database::dedicated(&["wal_sender_timeout = 6s"]);
     db.run(ITEMS);
     let proxy = Proxy::to(db.server.port());
     let mut consumer = Consumer::new(&db, Replay::strict(), &[]);
