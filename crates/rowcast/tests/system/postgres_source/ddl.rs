@@ -134,6 +134,24 @@ fn each_row_has_the_shape_of_its_own_time() {
 }
 
 #[test]
+fn ddl_keeps_its_place_among_the_rows_of_its_transaction() {
+    let db = Database::shared();
+    db.run(ITEMS);
+    let mut consumer = Consumer::start(&db);
+    // Each row's record directly follows that of the DDL, at another level of savepoints.
+    db.run(
+        "BEGIN; INSERT INTO items VALUES (1); ALTER TABLE items ADD a int; INSERT INTO items VALUES (2);
+         ALTER TABLE items ADD b int; SAVEPOINT s; INSERT INTO items VALUES (3);
+         ALTER TABLE items ADD c int; RELEASE s; INSERT INTO items VALUES (4); COMMIT",
+    );
+
+    let events = consumer.catch_up().events;
+    let ops: Vec<_> =
+        events.iter().map(|event| text(event, "op")).filter(|op| ["insert", "ddl"].contains(op)).collect();
+    assert_eq!(ops, ["insert", "ddl", "insert", "ddl", "insert", "ddl", "insert"]);
+}
+
+#[test]
 fn rows_of_a_table_and_a_type_that_are_gone_by_now_still_arrive() {
     for db in both_roles() {
         db.run(
