@@ -1,7 +1,7 @@
 //! Replaying the events of a random concurrent workload rebuilds every table, whatever is killed meanwhile.
 //!
 //! One consumer reads from the start. Another joins in the middle with a snapshot. The seed fixes the
-//! statements and the faults, but not how the sessions interleave; `ROWCAST_TEST_SEED` tries another.
+//! statements and the faults, but not how the sessions interleave; `ROWCAST_SEED` tries another.
 
 use fastrand::Rng;
 use rowcast_testkit::Database;
@@ -54,8 +54,8 @@ fn server() -> Database {
 }
 
 fn assert_replay_rebuilds_all(db: &Database, faults: Faults, default_seed: u64) {
-    let seed = std::env::var("ROWCAST_TEST_SEED").map_or(default_seed, |seed| seed.parse().unwrap());
-    println!("ROWCAST_TEST_SEED={seed}");
+    let seed = std::env::var("ROWCAST_SEED").map_or(default_seed, |seed| seed.parse().unwrap());
+    println!("ROWCAST_SEED={seed}");
     let mut rng = Rng::with_seed(seed);
     db.run(SCHEMA);
     let first = Consumer::start_with(db, Replay::awaiting_snapshots(), &["--pool-size", "1M"]);

@@ -21,14 +21,25 @@ use super::wait::comes_true;
 const BINARY: &str = env!("CARGO_BIN_EXE_rowcast");
 
 pub fn rowcast(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Launch {
-    Launch::new(Command::new(BINARY)).args(args)
+    Launch::new(mortal(BINARY)).args(args)
 }
 
 /// As on a disk that is full once a file reaches `bytes`: the write fails, and no signal comes.
 pub fn rowcast_with_file_limit(bytes: u64, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Launch {
-    let mut shell = Command::new("sh");
+    let mut shell = mortal("sh");
     shell.arg("-c").arg(format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" \"$@\"", bytes / 512)).arg(BINARY);
     Launch::new(shell).args(args)
+}
+
+/// A command that dies with the thread that starts it. Otherwise a `tail --state` would outlive a test run
+/// that is killed, and try to reconnect for ever.
+fn mortal(program: &str) -> Command {
+    if !cfg!(target_os = "linux") {
+        return Command::new(program);
+    }
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL", program]);
+    command
 }
 
 pub struct Launch {
