@@ -190,6 +190,8 @@ BEGIN
         'empty_leaves', ARRAY(
             SELECT inhrelid::int8 FROM pg_inherits
             WHERE CASE WHEN inhparent = ANY (touched) AND age(xmin) <= 0 THEN pg_relation_size(inhrelid) = 0 END))::text);
+    -- A message is sorted by where it ends, so it would tie with a row written right after it.
+    PERFORM pg_logical_emit_message(true, 'rowcast', '');
 END $$;
 
 -- This runs as the application's role, so as to see its search path, and lets no error of ours through.

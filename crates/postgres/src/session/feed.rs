@@ -14,10 +14,12 @@ use crate::wire::{Connection, Received, Replication};
 /// A commit sent this long after it happened is part of a backlog.
 const BACKLOG_MICROS: i64 = 50_000;
 const FAR_BEHIND_MICROS: i64 = 1_000_000;
-/// The server makes one send for each message, and waking us for each costs it more than decoding
-/// does. So in a backlog, after a read smaller than this, we let the socket fill.
+/// The server makes one send for each message, and a packet for each costs it more than decoding does.
+/// So in a backlog, after a read smaller than this, we pause: its kernel then gathers the messages.
 const WORTHWHILE_READ_BYTES: usize = 128 << 10;
-const FILL_PAUSE: Duration = Duration::from_millis(1);
+const TCP_PAUSE: Duration = Duration::from_millis(10);
+/// A Unix socket holds only a few hundred messages, and then the server waits.
+const UNIX_SOCKET_PAUSE: Duration = Duration::from_micros(200);
 const SLOT_RELEASE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Feed {
@@ -62,7 +64,7 @@ impl Feed {
     pub fn fill(&mut self, wait: Duration, sql: &mut Connection) -> Result<()> {
         let is_large = self.lag_micros > BACKLOG_MICROS || self.decoder.is_in_large_transaction();
         if is_large && (1..WORTHWHILE_READ_BYTES).contains(&self.last_read_bytes) {
-            std::thread::sleep(FILL_PAUSE);
+            std::thread::sleep(if self.config.is_unix_socket() { UNIX_SOCKET_PAUSE } else { TCP_PAUSE });
         }
         self.last_read_bytes = self.stream.fill(wait)?;
         if let Err(silence) = self.stream.check_silence() {

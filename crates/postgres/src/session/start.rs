@@ -1,5 +1,6 @@
 //! Connects: sets up the database on the first run, and on later ones proves that nothing is missing.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use rowcast_capture::{Capture, Level};
@@ -19,7 +20,7 @@ use crate::wire::Connection;
 /// How long the first run waits for locks on the tables that it must publish.
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
 
-pub fn connect(config: &Config, capture: &mut Capture) -> Result<PostgresSession> {
+pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) -> Result<PostgresSession> {
     capture.claim_for("PostgreSQL")?;
     let mut sql = Connection::open(config, &capture.stop)?;
     let server = Server::read(&mut sql)?;
@@ -61,9 +62,17 @@ pub fn connect(config: &Config, capture: &mut Capture) -> Result<PostgresSession
     }
     // The stream confirms its start at once, so that must be durable.
     capture.writer.sync()?;
+    // After a silent break, the server may not have noticed that our last connection is dead.
+    sql.execute(&format!(
+        "SELECT pg_terminate_backend(active_pid, 1000) FROM pg_replication_slots WHERE slot_name = '{}' AND active_pid = {}",
+        origin.slot,
+        last_sender.load(Ordering::SeqCst)
+    ))?;
+    let feed = Feed::start(config, replication, origin, from)?;
+    last_sender.store(feed.stream.server_pid(), Ordering::SeqCst);
     Ok(PostgresSession {
         watch: Watch::new(&mut sql, server.has_synchronous_standbys && !is_first_run)?,
-        feed: Feed::start(config, replication, origin, from)?,
+        feed,
         snapshotter: Snapshotter::new(config, capture),
         config: config.clone(),
         sql,

@@ -164,8 +164,8 @@ fn with_a_state_a_cut_connection_is_made_again() {
 
 #[test]
 fn a_connection_that_died_silently_is_noticed_and_made_again() {
-    // The server's end stays open, and holds the slot until the server's own timeout.
-    let db = Database::dedicated(&["wal_sender_timeout = 6s"]);
+    // The server's end stays open, and would hold the slot for ever.
+    let db = Database::dedicated(&["wal_sender_timeout = 0"]);
     db.run(ITEMS);
     let proxy = Proxy::to(db.server.port());
     let mut consumer = Consumer::new(&db, Replay::strict(), &[]);

@@ -1,0 +1,161 @@
+use rowcast_model::ErrorKind;
+
+use super::faulty::Faulty;
+use super::*;
+use crate::Directory;
+
+const UNITS: usize = 14;
+
+/// Commits the units from the log's own count on, noting the count with each, as a source notes its
+/// resume point. Sets `synced` to the count that `sync` has promised.
+fn workload(writer: &mut Writer, synced: &mut usize) -> Result<()> {
+    let shape = shape(writer, "t");
+    for unit in count(writer)..UNITS {
+        let mut transaction = writer.begin();
+        // One is copied from its spill file, and one is large enough to be adopted.
+        let padding = [(4, 400 << 10), (9, 2200 << 10)]
+            .iter()
+            .find(|(at, _)| *at == unit)
+            .map_or(900, |(_, size)| *size);
+        insert(&mut transaction, &shape, &format!("{unit}a"), padding)?;
+        insert(&mut transaction, &shape, &format!("{unit}b"), padding)?;
+        commit(writer, transaction)?;
+        writer.set_note("count", Some((unit + 1).to_string()));
+        if unit % 3 != 2 {
+            writer.sync()?;
+            *synced = unit + 1;
+        }
+    }
+    Ok(())
+}
+
+fn count(writer: &Writer) -> usize {
+    writer.note("count").map_or(0, |count| count.parse().unwrap())
+}
+
+fn assert_whole(writer: &Writer, at_least: usize) {
+    assert!(count(writer) >= at_least, "{} units are left of {at_least} that were synced", count(writer));
+    let expected: Vec<_> =
+        (0..count(writer)).flat_map(|unit| [format!("t:{unit}a"), format!("t:{unit}b")]).collect();
+    assert_eq!(rows(&writer.log()).unwrap(), expected);
+}
+
+fn finish(mut writer: Writer) {
+    workload(&mut writer, &mut 0).unwrap();
+    assert_whole(&writer, UNITS);
+}
+
+#[test]
+fn a_crash_at_any_step_keeps_what_was_synced_with_its_notes() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for (steps, cuts_power) in (0..).flat_map(|steps| [(steps, false), (steps, true)]) {
+        let (storage, mut synced) = (Faulty::new(), 0);
+        storage.fail_after(steps);
+        if open(&storage, SMALL).and_then(|mut writer| workload(&mut writer, &mut synced)).is_ok() {
+            return assert!(steps > 100);
+        }
+        if cuts_power {
+            storage.cut_power(&mut rng);
+        }
+        storage.heal();
+        let writer = open(&storage, SMALL).unwrap_or_else(|error| panic!("after {steps} steps: {error}"));
+        assert_whole(&writer, synced);
+        finish(writer);
+    }
+}
+
+#[test]
+fn a_full_disk_at_any_step_is_outlived_without_reopening() {
+    for steps in 0.. {
+        let (storage, mut synced) = (Faulty::new(), 0);
+        let mut writer = open(&storage, SMALL).unwrap();
+        storage.fail_after(steps);
+        let Err(error) = workload(&mut writer, &mut synced) else { return assert!(steps > 100) };
+        assert_eq!(error.kind, ErrorKind::DiskFull, "{error}");
+        storage.heal();
+        writer.recover().unwrap();
+        assert_whole(&writer, synced);
+        finish(writer);
+    }
+}
+
+fn small_log() -> Arc<Faulty> {
+    let storage = Faulty::new();
+    let mut writer = open(&storage, Options { segment_bytes: 400, ..SMALL }).unwrap();
+    let shape = shape(&mut writer, "t");
+    for unit in 0..5 {
+        let mut transaction = writer.begin();
+        insert(&mut transaction, &shape, &unit.to_string(), 0).unwrap();
+        commit(&mut writer, transaction).unwrap();
+        writer.sync().unwrap();
+    }
+    storage
+}
+
+fn segments(storage: &Faulty) -> Vec<String> {
+    storage.list().unwrap().into_iter().filter(|name| name.ends_with(".segment")).collect()
+}
+
+/// The log must give every row, or say that it is damaged and where. Returns whether it said so.
+fn is_reported(storage: &Arc<Faulty>, name: &str) -> bool {
+    match open(storage, SMALL).and_then(|writer| rows(&writer.log())) {
+        Ok(rows) => assert_eq!(rows, ["t:0", "t:1", "t:2", "t:3", "t:4"]),
+        Err(error) => {
+            assert!(error.kind == ErrorKind::Gap && error.cause.contains(name), "{error}");
+            return true;
+        }
+    }
+    false
+}
+
+#[test]
+fn any_changed_byte_or_shortened_segment_is_reported() {
+    let names = segments(&small_log());
+    assert!(names.len() >= 3);
+    for name in &names {
+        let size = small_log().names.lock()[name].bytes.lock().len();
+        // The last 8 bytes of a sealed segment only point to its index, which a full read does not use.
+        for offset in 0..size - if Some(name) == names.last() { 0 } else { 8 } {
+            let flipped = small_log();
+            flipped.names.lock()[name].bytes.lock()[offset] ^= 4;
+            assert!(is_reported(&flipped, name), "byte {offset} of {name}");
+            let shortened = small_log();
+            shortened.names.lock()[name].bytes.lock().truncate(offset);
+            assert!(is_reported(&shortened, name), "{name} cut at {offset}");
+        }
+    }
+}
+
+#[test]
+fn a_missing_segment_is_reported() {
+    for name in &segments(&small_log())[1..] {
+        let storage = small_log();
+        storage.remove(name).unwrap();
+        assert!(is_reported(&storage, name));
+    }
+}
+
+#[test]
+fn a_later_format_is_refused_and_left_alone() {
+    let storage = small_log();
+    let name = segments(&storage).pop().unwrap();
+    let last = storage.names.lock()[&name].clone();
+    let mut bytes = last.bytes.lock().clone();
+    bytes[8] = 2;
+    let checksum = crc32fast::hash(&bytes[..36]);
+    bytes[36..40].copy_from_slice(&checksum.to_le_bytes());
+    last.bytes.lock().clone_from(&bytes);
+
+    let error = open(&storage, SMALL).err().unwrap();
+    assert!(error.cause.contains("format version 2"), "{error}");
+    assert_eq!(*last.bytes.lock(), bytes);
+}
+
+#[test]
+fn a_directory_has_one_user_at_a_time() {
+    let directory = tempfile::tempdir().unwrap();
+    let first = Directory::lock(directory.path()).unwrap();
+    assert!(Directory::lock(directory.path()).err().unwrap().cause.contains("in use"));
+    drop(first);
+    assert!(Directory::lock(directory.path()).is_ok());
+}

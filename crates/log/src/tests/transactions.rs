@@ -1,0 +1,119 @@
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rowcast_model::{ErrorKind, LogId};
+
+use super::*;
+use crate::Scratch;
+
+fn scratch() -> Arc<Scratch> {
+    Arc::new(Scratch::default())
+}
+
+fn spill_files(storage: &Scratch) -> usize {
+    storage.list().unwrap().iter().filter(|name| name.ends_with(".spill")).count()
+}
+
+#[test]
+fn interleaved_transactions_with_rollbacks_read_back_from_any_position() {
+    for seed in 0..8 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let storage = scratch();
+        let mut writer = open(&storage, Options { segment_bytes: 3 << 20, ..SMALL }).unwrap();
+        let shapes = ["a", "b", "c"].map(|name| shape(&mut writer, name));
+        let mut open: Vec<_> = (0..3).map(|_| (writer.begin(), Vec::new(), Vec::new())).collect();
+        let mut expected = Vec::new();
+        for step in 0..3000 {
+            let which = rng.usize(..3);
+            let (transaction, rows, savepoints) = &mut open[which];
+            // The first lives long enough to be adopted; the last is often small.
+            match rng.usize(..[400, 100, 20][which]) {
+                0 => {
+                    let (transaction, rows, _) =
+                        std::mem::replace(&mut open[which], (writer.begin(), Vec::new(), Vec::new()));
+                    commit(&mut writer, transaction).unwrap();
+                    writer.sync().unwrap();
+                    expected.extend(rows);
+                }
+                1..4 => savepoints.push((transaction.savepoint(), rows.len())),
+                4 | 5 => {
+                    let (savepoint, kept) = savepoints.pop().unwrap_or((transaction.savepoint(), rows.len()));
+                    transaction.roll_back_to(savepoint).unwrap();
+                    rows.truncate(kept);
+                }
+                _ => rows.push(
+                    insert(transaction, &shapes[rng.usize(..3)], &step.to_string(), rng.usize(..60_000))
+                        .unwrap(),
+                ),
+            }
+            assert!(writer.log().0.pooled_bytes.load(Relaxed) <= SMALL.pool_bytes);
+        }
+        drop(open);
+        assert_eq!((spill_files(&storage), writer.log().0.pooled_bytes.load(Relaxed)), (0, 0));
+
+        let all = rows_after(&writer.log(), None).unwrap();
+        assert_eq!(all.iter().map(|(_, row)| row.clone()).collect::<Vec<_>>(), expected, "seed {seed}");
+        assert!(all.is_sorted_by(|a, b| a.0 < b.0));
+        for from in (0..5).map(|_| rng.usize(..all.len())) {
+            assert_eq!(rows_after(&writer.log(), Some(all[from].0)).unwrap(), all[from + 1..], "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_transaction_spills_by_size_by_age_and_when_the_pool_is_full() {
+    let roomy = Options::default();
+    for (options, spills) in [
+        (roomy, 0),
+        (Options { spill_bytes: 32 << 10, ..roomy }, 1),
+        (Options { spill_age: Duration::ZERO, ..roomy }, 1),
+        (Options { pool_bytes: 1, ..roomy }, 1),
+    ] {
+        let storage = scratch();
+        let mut writer = open(&storage, options).unwrap();
+        let (shape, mut transaction) = (shape(&mut writer, "t"), writer.begin());
+        insert(&mut transaction, &shape, "row", 300 << 10).unwrap();
+        assert_eq!(spill_files(&storage), spills, "{options:?}");
+    }
+}
+
+#[test]
+fn readers_see_nothing_before_the_sync() {
+    let mut writer = open(&scratch(), Options::default()).unwrap();
+    let (shape, mut transaction) = (shape(&mut writer, "t"), writer.begin());
+    insert(&mut transaction, &shape, "row", 300 << 10).unwrap();
+    commit(&mut writer, transaction).unwrap();
+    assert!(rows(&writer.log()).unwrap().is_empty());
+    writer.sync().unwrap();
+    assert_eq!(rows(&writer.log()).unwrap(), ["t:row"]);
+}
+
+#[test]
+fn released_segments_go_and_the_rest_stands_alone() {
+    let storage = scratch();
+    let mut writer = open(&storage, SMALL).unwrap();
+    let shape = shape(&mut writer, "t");
+    writer.set_note("kept", Some("from the first segment".into()));
+    for unit in 0..4 {
+        let mut transaction = writer.begin();
+        insert(&mut transaction, &shape, &unit.to_string(), 0).unwrap();
+        commit(&mut writer, transaction).unwrap();
+        writer.roll().unwrap();
+    }
+    let all = rows_after(&writer.log(), None).unwrap();
+    // The third unit's commit is still to be read, so its segment stays.
+    writer.log().release(all[2].0).unwrap();
+
+    let writer = open(&storage, SMALL).unwrap();
+    assert_eq!(rows(&writer.log()).unwrap(), ["t:2", "t:3"]);
+    assert_eq!(writer.note("kept"), Some("from the first segment"));
+    let last = all[3].0;
+    let foreign = Position { log: LogId(!last.log.0), ..last };
+    let future = Position { unit: rowcast_model::UnitId { scn: Scn(1000), step: 0 }, ..last };
+    for (position, cause) in
+        [(all[0].0, "no longer holds"), (foreign, "another change log"), (future, "past the end")]
+    {
+        let error = rows_after(&writer.log(), Some(position)).unwrap_err();
+        assert!(error.kind == ErrorKind::Gap && error.cause.contains(cause), "{error}");
+    }
+}
