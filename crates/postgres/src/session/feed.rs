@@ -17,7 +17,7 @@ const FAR_BEHIND_MICROS: i64 = 1_000_000;
 /// The server makes one send for each message, and a packet for each costs it more than decoding does.
 /// So in a backlog, after a read smaller than this, we pause: its kernel then gathers the messages.
 const WORTHWHILE_READ_BYTES: usize = 128 << 10;
-const TCP_PAUSE: Duration = Duration::from_millis(10);
+const TCP_PAUSE: Duration = Duration::from_millis(25);
 /// A Unix socket holds only a few hundred messages, and then the server waits.
 const UNIX_SOCKET_PAUSE: Duration = Duration::from_micros(200);
 const SLOT_RELEASE_PATIENCE: Duration = Duration::from_secs(30);
