@@ -103,13 +103,15 @@ impl Batch {
         match entry.op {
             Op::Layout => return self.begin_layout(captured),
             Op::Dropped => return self.drop_table(captured),
-            Op::Unwanted | Op::Start | Op::More => return Ok(()),
+            Op::Unwanted | Op::Start | Op::Kept | Op::More => return Ok(()),
             _ => drop(self.written_layouts.insert(captured.id)),
         }
-        if captured.table().is_keyless() && entry.is_partial() {
-            // Part of a row identifies nothing.
+        if entry.is_partial() {
             self.snapshot(captured, WRITTEN_WHILE_CHANGED);
-            return Ok(());
+            // Without a key, part of a row identifies nothing.
+            if captured.table().is_keyless() {
+                return Ok(());
+            }
         }
         match (entry.op, old_row) {
             (Op::Before | Op::MovedFrom, _) => {

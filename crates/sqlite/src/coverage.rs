@@ -20,6 +20,8 @@ pub struct Coverage {
     /// The layouts that are right as they are, by table.
     pub kept: HashMap<String, i64>,
     to_add: Vec<Layout>,
+    /// Layouts whose triggers are right, but would be faster with new hints.
+    to_tune: Vec<(i64, Layout)>,
     /// Layouts with no successor, each with the marker that says why.
     to_retire: Vec<(i64, Op)>,
     stale_triggers: Vec<String>,
@@ -36,7 +38,7 @@ impl Coverage {
             stored.entry(trigger.table.to_ascii_lowercase()).or_default().push(trigger);
         }
 
-        let (mut kept, mut to_add) = (HashMap::new(), Vec::new());
+        let (mut kept, mut to_add, mut to_tune) = (HashMap::new(), Vec::new(), Vec::new());
         for table in &schema.tables {
             let Some((id, old)) = live.remove(&table.name) else {
                 let missed = Some("it was made before Rowcast could cover it".into());
@@ -46,6 +48,7 @@ impl Coverage {
             let on_table = stored.get(&table.name.to_ascii_lowercase()).map_or(&[][..], Vec::as_slice);
             match judge(id, &old.table, table, on_table) {
                 Verdict::Keep => drop(kept.insert(table.name.clone(), id)),
+                Verdict::Tune => to_tune.push((id, Layout { table: table.clone(), ..old })),
                 Verdict::Renew { missed } => to_add.push(Layout {
                     table: table.clone(),
                     origin: Origin::Replaces { layout: id, is_reshaped: old.table.shape() != table.shape() },
@@ -60,7 +63,7 @@ impl Coverage {
         };
         let stale_triggers =
             stored.into_values().flatten().filter(is_stale).map(|stale| stale.name).collect();
-        Ok(Self { schema, kept, to_add, to_retire, stale_triggers })
+        Ok(Self { schema, kept, to_add, to_tune, to_retire, stale_triggers })
     }
 
     pub fn is_complete(&self) -> bool {
@@ -75,6 +78,11 @@ impl Coverage {
         }
         for (id, marker) in coverage.to_retire.drain(..) {
             Layout::retire(database, id, journal::mark(database, marker, Some(id))?)?;
+        }
+        for (id, layout) in coverage.to_tune.drain(..) {
+            layout.overwrite(database, id)?;
+            create_triggers(database, id, &layout.table)?;
+            coverage.kept.insert(layout.table.name, id);
         }
         for layout in coverage.to_add.drain(..) {
             let id = layout.save(database)?;
@@ -91,6 +99,7 @@ impl Coverage {
 
 enum Verdict {
     Keep,
+    Tune,
     Renew { missed: Option<&'static str> },
 }
 
@@ -110,10 +119,10 @@ fn judge(id: i64, old: &Definition, new: &Definition, on_table: &[StoredTrigger]
         "a change of its definition may have changed its rows"
     } else if fire_before_ours.iter().any(|trigger| new.is_keyless() || can_skip_ours(trigger)) {
         "a new trigger on it may have hidden changes from Rowcast's"
-    } else if old != new || !fire_before_ours.is_empty() {
+    } else if old.without_hints() != new.without_hints() || !fire_before_ours.is_empty() {
         return Verdict::Renew { missed: None };
     } else {
-        return Verdict::Keep;
+        return if old == new { Verdict::Keep } else { Verdict::Tune };
     };
     Verdict::Renew { missed: Some(missed) }
 }

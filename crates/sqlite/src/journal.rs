@@ -31,6 +31,8 @@ pub enum Op {
     MovedFrom = b'f',
     MovedTo = b't',
     Delete = b'd',
+    /// A keyless row that may be about to change. Only the triggers read it.
+    Kept = b'k',
     /// A row that `REPLACE` may have deleted.
     Suspect = b'?',
     /// More values of the entry before.
@@ -48,9 +50,12 @@ pub enum Op {
 impl Op {
     fn parse(text: &[u8]) -> Option<Self> {
         use Op::*;
-        [Insert, Update, Before, MovedFrom, MovedTo, Delete, Suspect, More, Layout, Dropped, Unwanted, Start]
-            .into_iter()
-            .find(|op| text == [*op as u8])
+        [
+            Insert, Update, Before, MovedFrom, MovedTo, Delete, Kept, Suspect, More, Layout, Dropped,
+            Unwanted, Start,
+        ]
+        .into_iter()
+        .find(|op| text == [*op as u8])
     }
 
     pub fn literal(self) -> String {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use rowcast_log::{Shape, Writer};
 use rowcast_model::{Filter, Row, RowWriter, Value};
+use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use crate::database::Database;
@@ -48,6 +49,12 @@ impl Layout {
         database
             .run("INSERT INTO main.rowcast_layouts(layout) VALUES (?1)", [serde_json::to_string(self)?])?;
         Ok(database.last_insert_rowid())
+    }
+
+    /// Only for a change that leaves the meaning of its entries as it is.
+    pub fn overwrite(&self, database: &Database, id: i64) -> Outcome<()> {
+        let sql = "UPDATE main.rowcast_layouts SET layout = ?2 WHERE id = ?1";
+        database.run(sql, params![id, serde_json::to_string(self)?]).map(drop)
     }
 
     /// Notes that no entry past `position` is of this layout.

@@ -19,7 +19,7 @@ use crate::objects;
 const LEASE: Duration = Duration::from_secs(30);
 const RENEW_AFTER: Duration = Duration::from_secs(10);
 /// How long one purge may hold the write lock.
-const PURGE_TIME: Duration = Duration::from_millis(25);
+const PURGE_TIME: Duration = Duration::from_millis(40);
 const PURGE_ROWS: i64 = 500;
 const IS_CURRENT: &str = "(expires IS NULL OR expires > julianday('now'))";
 

@@ -9,8 +9,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_secs(1);
 /// So many journal rows do not wait for a pause.
 const BACKLOG_ROWS: i64 = 10_000;
-/// Leaves the application most of the write lock while a backlog is purged.
-const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// A writer that waits for SQLite's lock tries every 100 ms, so it is sure to get in between two purges.
+pub const PURGE_PAUSE: Duration = Duration::from_millis(110);
 
 pub struct Releases {
     released: i64,
@@ -21,8 +21,9 @@ pub struct Releases {
 }
 
 impl Releases {
-    pub fn new(position: i64, now: Instant) -> Self {
-        Self { released: position, released_at: now, not_before: now, newest: position, newest_at: now }
+    /// Assumes nothing released, as an earlier run may have left rows to purge.
+    pub fn new(now: Instant) -> Self {
+        Self { released: 0, released_at: now, not_before: now, newest: 0, newest_at: now }
     }
 
     /// `position` is how far the journal could be released.
@@ -37,7 +38,7 @@ impl Releases {
 
     /// `released` is `None` if the database was locked, or rows are left to purge.
     pub fn attempted(&mut self, released: Option<i64>, now: Instant) {
-        self.not_before = now + if released.is_some() { SHORTEST_INTERVAL } else { RETRY_AFTER };
+        self.not_before = now + if released.is_some() { SHORTEST_INTERVAL } else { PURGE_PAUSE };
         if let Some(position) = released {
             (self.released, self.released_at) = (position, now);
         }
@@ -51,7 +52,7 @@ mod tests {
     /// The tenths of a second at which releases happen in 25 s, given the rows written in each.
     fn release_times(rows_written: impl Fn(u32) -> i64) -> Vec<u32> {
         let (start, mut position) = (Instant::now(), 0);
-        let mut releases = Releases::new(position, start);
+        let mut releases = Releases::new(start);
         let releases_at = |tenth: &u32| {
             let now = start + Duration::from_millis(100) * *tenth;
             position += rows_written(*tenth);

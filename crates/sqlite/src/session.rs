@@ -13,7 +13,7 @@ use crate::journal::Anchor;
 use crate::layouts::{Layouts, Origin};
 use crate::readers::{self, Reader};
 use crate::reading::{Reading, SLICE};
-use crate::releases::Releases;
+use crate::releases::{PURGE_PAUSE, Releases};
 use crate::schema;
 use crate::snapshot::{self, Snapshots};
 use crate::start::{self, Resume};
@@ -60,7 +60,7 @@ impl SqliteSession {
         capture.snapshot_all_once(schema.tables_in(&filter).map(str::to_owned))?;
         schema.warnings(&filter).into_iter().for_each(|warning| capture.warn_once(warning));
         Ok(Self {
-            releases: Releases::new(resume.anchor.id, Instant::now()),
+            releases: Releases::new(Instant::now()),
             database,
             reader,
             resume,
@@ -173,7 +173,7 @@ impl SqliteSession {
         }
         (self.resume, self.layouts, self.snapshots) = (resume, Layouts::new(filter), Snapshots::default());
         (self.covered_version, self.is_caught_up) = (None, false);
-        self.releases = Releases::new(self.resume.anchor.id, Instant::now());
+        self.releases = Releases::new(Instant::now());
         Ok(capture.writer.sync()?)
     }
 
@@ -195,7 +195,7 @@ impl SqliteSession {
         self.snapshots = Snapshots::default();
         let started = Instant::now();
         while !self.release(Patience::For(CLOSING_PATIENCE / 5))? && started.elapsed() < CLOSING_PATIENCE {
-            std::thread::sleep(POLL);
+            std::thread::sleep(PURGE_PAUSE);
         }
         Ok(())
     }

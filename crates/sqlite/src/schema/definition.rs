@@ -42,8 +42,16 @@ pub struct Unique {
     pub predicate: Option<String>,
     /// The columns that the terms and the predicate use.
     pub inputs: Vec<Input>,
-    /// The `CREATE INDEX` statement. `None` for a constraint, which lasts as long as its table.
-    pub index_sql: Option<String>,
+    /// `None` for a constraint, which lasts as long as its table.
+    pub index: Option<Stored>,
+}
+
+/// An object's row in `sqlite_master`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub sql: String,
+    /// Only a hint, as `VACUUM` changes it.
+    pub rowid: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +118,12 @@ impl Definition {
     /// Whether the column keeps 1 and 1.0 apart, although they compare as equal.
     pub fn mixes_numbers(&self, column: usize) -> bool {
         matches!(self.columns[column].kind(), Kind::Any | Kind::Binary)
+    }
+
+    pub fn without_hints(&self) -> Self {
+        let mut plain = self.clone();
+        plain.uniques.iter_mut().filter_map(|unique| unique.index.as_mut()).for_each(|index| index.rowid = 0);
+        plain
     }
 
     /// Whether its indexes are in range, as they need not be in one that was read from the database.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rowcast_model::quote_identifier;
 
-use super::definition::{Column, Definition, Input, KeyPart, Term, Unique};
+use super::definition::{Column, Definition, Input, KeyPart, Stored, Term, Unique};
 use super::index_sql::{IndexSql, plain_default};
 use super::lossy_text;
 use crate::database::Database;
@@ -37,12 +37,12 @@ struct IndexTerm {
     is_descending: bool,
 }
 
-/// The table's definition, or why it cannot be captured. `statements` holds each object's SQL.
+/// The table's definition, or why it cannot be captured. `stored` holds each object by name.
 pub fn table(
     database: &Database,
     name: String,
     is_without_rowid: bool,
-    statements: &mut HashMap<String, String>,
+    stored: &mut HashMap<String, Stored>,
 ) -> Outcome<Result<Definition, &'static str>> {
     let indexes = unique_indexes(database, &name)?;
     let primary = indexes.iter().find(|index| index.is_primary);
@@ -66,7 +66,7 @@ pub fn table(
 
     let mut uniques = Vec::from_iter(rowid_unique(&declared, rowid));
     for index in &indexes {
-        let Some(unique) = index_unique(index, &declared, statements.remove(&index.name)) else {
+        let Some(unique) = index_unique(index, &declared, stored.remove(&index.name)) else {
             return Ok(Err("Rowcast does not understand one of its unique indexes"));
         };
         uniques.push(unique);
@@ -84,7 +84,7 @@ pub fn table(
             || column.default.as_ref().is_some_and(|default| !default.eq_ignore_ascii_case("null")),
     };
     Ok(Ok(Definition {
-        sql: statements.remove(&name).unwrap_or_default(),
+        sql: stored.remove(&name).map(|table| table.sql).unwrap_or_default(),
         name,
         columns: readable.iter().map(column).collect(),
         key,
@@ -161,14 +161,14 @@ fn rowid_unique(declared: &[Declared], rowid: Option<&str>) -> Option<Unique> {
         terms: vec![Term { sql: quote_identifier(name), input: Some(0), collation: "BINARY".into() }],
         predicate: None,
         inputs: vec![Input { name: name.into(), null_becomes: None, is_generated: false, is_rowid: true }],
-        index_sql: None,
+        index: None,
     })
 }
 
-fn index_unique(index: &Index, declared: &[Declared], index_sql: Option<String>) -> Option<Unique> {
+fn index_unique(index: &Index, declared: &[Declared], stored: Option<Stored>) -> Option<Unique> {
     let names: Vec<_> = declared.iter().map(|column| column.name.as_str()).collect();
-    let parsed = match &index_sql {
-        Some(sql) => IndexSql::parse(sql, &names)?,
+    let parsed = match &stored {
+        Some(stored) => IndexSql::parse(&stored.sql, &names)?,
         None => IndexSql::default(),
     };
     let mut used = parsed.used_columns;
@@ -196,6 +196,6 @@ fn index_unique(index: &Index, declared: &[Declared], index_sql: Option<String>)
         terms: index.terms.iter().enumerate().map(term).collect::<Option<_>>()?,
         predicate: parsed.predicate,
         inputs: used.iter().map(input).collect::<Option<_>>()?,
-        index_sql,
+        index: stored,
     })
 }

@@ -6,7 +6,7 @@ mod inspect;
 
 use std::collections::HashMap;
 
-pub use definition::{Definition, Input, KeyPart, Unique};
+pub use definition::{Definition, Input, KeyPart, Stored, Unique};
 use rowcast_capture::Finding;
 use rowcast_model::{Filter, FilterLists, NameCase, TableName};
 
@@ -39,15 +39,11 @@ pub struct Schema {
 impl Schema {
     /// Reads the tables that pass any of `filters`.
     pub fn read(database: &Database, filters: &[Filter]) -> Outcome<Self> {
-        let pair = |row: &rusqlite::Row| Ok((lossy_text(row, 0)?, lossy_text(row, 1)?));
-        let mut statements: HashMap<String, String> = database
-            .list(
-                "SELECT name, sql FROM main.sqlite_master WHERE type <> 'trigger' AND sql NOTNULL",
-                [],
-                pair,
-            )?
-            .into_iter()
-            .collect();
+        let sql = "SELECT name, sql, rowid FROM main.sqlite_master WHERE type <> 'trigger' AND sql NOTNULL";
+        let named = |row: &rusqlite::Row| {
+            Ok((lossy_text(row, 0)?, Stored { sql: lossy_text(row, 1)?, rowid: row.get(2)? }))
+        };
+        let mut stored = HashMap::from_iter(database.list(sql, [], named)?);
         let listed: Vec<(String, String, bool)> = database.list(
             "SELECT name, type, wr FROM pragma_table_list
              WHERE schema = 'main' AND type <> 'view' AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name",
@@ -69,7 +65,7 @@ impl Schema {
                 schema.skipped.push((name, "a virtual table and its shadow tables can have no triggers"));
                 continue;
             }
-            match inspect::table(database, table, is_without_rowid, &mut statements)? {
+            match inspect::table(database, table, is_without_rowid, &mut stored)? {
                 Ok(definition) => schema.tables.push(definition),
                 Err(reason) => schema.skipped.push((name, reason)),
             }

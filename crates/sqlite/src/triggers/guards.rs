@@ -8,7 +8,7 @@ use super::ROW;
 use super::rows::{all, equals, is_at};
 use super::statements::{Statements, fallbacks};
 use crate::journal::Op;
-use crate::schema::{Definition, Input, Unique, quote_text};
+use crate::schema::{Definition, Input, Stored, Unique, quote_text};
 
 /// SQLite loads every column past this many for a trigger that names any one of them.
 const COLUMNS_LOADED_ON_DEMAND: usize = 32;
@@ -54,18 +54,22 @@ fn conflicts(table: &Definition, unique: &Unique) -> String {
         equals(&term.sql, &new, &term.collation)
     });
     let matches = all(terms.chain(unique.predicate.iter().map(|predicate| format!("({predicate})"))));
-    let Some(index_sql) = &unique.index_sql else { return matches };
+    let Some(index) = &unique.index else { return matches };
     // An index can be dropped, and then its columns. Without it the search would scan the table for
-    // each row written, and its expressions might fail, so `LIMIT 0` turns the search off.
-    let is_indexed = format!(
-        "EXISTS (SELECT 1 FROM sqlite_master WHERE type = 'index' AND sql = {})",
-        quote_text(index_sql)
-    );
+    // each row written, and its expressions might fail, so the search goes with it.
+    let is_indexed = still_exists(index);
     let scope = fallbacks(input_names(unique).into_iter().chain(["rowcast_absent".into()])).join(", ");
     let search = format!("FROM {} AS {ROW} WHERE {matches}", table.quoted_name());
-    is_at(table, |name| {
-        format!("(SELECT (SELECT {name} {search}) FROM (SELECT {scope}) AS new LIMIT {is_indexed})")
-    })
+    let find = |name: &str| format!("(SELECT (SELECT {name} {search}) FROM (SELECT {scope}) AS new)");
+    is_at(table, |name| format!("CASE WHEN {is_indexed} THEN {} END", find(name)))
+}
+
+/// `sqlite_master` has no index, so the row where it was last seen is tried before the others.
+fn still_exists(index: &Stored) -> String {
+    let among = |rows: &str| {
+        format!("EXISTS (SELECT 1 FROM sqlite_master WHERE {rows} AND sql = {})", quote_text(&index.sql))
+    };
+    format!("{} OR {}", among(&format!("rowid = {}", index.rowid)), among("type = 'index'"))
 }
 
 fn new_value(input: &Input) -> String {

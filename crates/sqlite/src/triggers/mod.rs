@@ -3,7 +3,8 @@
 //! They run in the application's SQLite, which may be old, so they use only plain SQL. They must also
 //! outlive any `ALTER TABLE` made while Rowcast is not there to renew them. SQLite refuses to drop a
 //! column that a trigger could no longer resolve, so each name that can go has a second meaning behind
-//! its first: a constant, which the reader turns into an absent value.
+//! its first: a constant, which the reader turns into an absent value. Wherever they can, they reach
+//! columns through `SELECT *`: a rename would rewrite a direct name, and part it from its second meaning.
 //!
 //! For a table with a key, each entry states what is stored at that moment: "this is the row" or "no
 //! row has this key". So the last entry for a key is true in whatever order triggers and cascades ran.
@@ -36,8 +37,17 @@ pub fn generate(layout: i64, table: &Definition) -> Vec<String> {
         let sql = format!("CREATE TRIGGER {name} {event} ON {on} WHEN {HAS_READER} BEGIN\n{body}END");
         triggers.push(sql);
     };
-    let [insert, update, delete] =
-        if table.is_keyless() { keyless_bodies(&write) } else { keyed_bodies(&write) };
+    let [insert, update, delete] = if !table.is_keyless() {
+        keyed_bodies(&write)
+    } else if table.allows_star {
+        let keep = write.stored_row(&Op::Kept.literal(), &rows::is_at(table, |name| format!("old.{name}")));
+        add("keep_updated", "BEFORE UPDATE", keep.clone());
+        add("keep_deleted", "BEFORE DELETE", keep);
+        let at_new = rows::is_at(table, |name| format!("new.{name}"));
+        keyless_bodies(&write, |op| write.kept_row(op), |op| write.stored_row(op, &at_new))
+    } else {
+        keyless_bodies(&write, |op| write.changed_row(op, "old"), |op| write.changed_row(op, "new"))
+    };
     add("insert", "AFTER INSERT", insert);
     add("update", "AFTER UPDATE", update);
     add("delete", "AFTER DELETE", delete);
@@ -46,9 +56,13 @@ pub fn generate(layout: i64, table: &Definition) -> Vec<String> {
         let (event, body) = guards::before_update(&write, unique);
         add(&format!("guard_{number}"), &event, body);
     }
-    // This one never fires. SQLite rewrites it when a column is renamed, which is how we can tell
-    // that from a column dropped and another added.
-    add("columns", "AFTER UPDATE OF rowcast_no_column", write.mention_columns(usize::MAX));
+    // This one does nothing. SQLite rewrites its list when a column is renamed, which is how we can
+    // tell that from a column dropped and another added.
+    triggers.push(format!(
+        "CREATE TRIGGER {PREFIX}{layout}_columns AFTER UPDATE OF {} ON {} WHEN 0 BEGIN SELECT 1; END",
+        table.column_list(),
+        table.quoted_name()
+    ));
     triggers
 }
 
@@ -74,12 +88,16 @@ fn keyed_bodies(write: &Statements) -> [String; 3] {
 }
 
 /// Rows without a key are known only by their values, so each entry must be the change itself.
-fn keyless_bodies(write: &Statements) -> [String; 3] {
+fn keyless_bodies(
+    write: &Statements,
+    old_row: impl Fn(&str) -> String,
+    new_row: impl Fn(&str) -> String,
+) -> [String; 3] {
     let stays = format!("new.{0} = old.{0}", write.rowid());
     [
-        write.changed_row(&Op::Insert.literal(), "new"),
-        write.changed_row(&either(&stays, Op::Before, Op::MovedFrom), "old")
-            + &write.changed_row(&either(&stays, Op::Update, Op::MovedTo), "new"),
-        write.changed_row(&Op::Delete.literal(), "old"),
+        new_row(&Op::Insert.literal()),
+        old_row(&either(&stays, Op::Before, Op::MovedFrom))
+            + &new_row(&either(&stays, Op::Update, Op::MovedTo)),
+        old_row(&Op::Delete.literal()),
     ]
 }

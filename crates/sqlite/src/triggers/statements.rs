@@ -55,6 +55,22 @@ impl Statements<'_> {
         self.entry(op, &self.table.journal_order(), |columns| self.select_changed(columns, version))
     }
 
+    /// Journals again the image of `old` that was kept before the change, or left by an update since.
+    pub fn kept_row(&self, op: &str) -> String {
+        let kept = format!(
+            "(SELECT id FROM rowcast_journal WHERE layout = {} AND rid = old.{} AND op IN ({}, {}) ORDER BY id DESC LIMIT 1)",
+            self.layout,
+            self.rowid(),
+            Op::Kept.literal(),
+            Op::Update.literal()
+        );
+        self.entry(op, &self.table.journal_order(), |columns| Selection {
+            rowid: "rid".into(),
+            values: (0..columns.len()).map(|index| format!("c{index}")).collect(),
+            source: format!("FROM rowcast_journal WHERE id = {kept} + {}", columns[0] / VALUES_PER_ROW),
+        })
+    }
+
     /// Statements that do nothing but name the first `count` columns of `new`.
     pub fn mention_columns(&self, count: usize) -> String {
         let columns = Vec::from_iter((0..self.table.columns.len()).take(count));

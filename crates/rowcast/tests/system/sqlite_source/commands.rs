@@ -46,9 +46,10 @@ fn uninstall_restores_the_schema_and_stops_a_running_reader() {
     let (durable, passing) = (consumer.tail().capturing(), app.tail().capturing());
     let output = app.command("uninstall").run().succeeded();
     assert!((output.stdout() + &output.stderr).contains("rowcast_journal"), "{}", output.summary());
-    for running in [durable, passing, consumer.tail().start()] {
+    for running in [durable, passing] {
         running.finish().failed_with("uninstalled", "--snapshot");
     }
+    consumer.tail().run().failed_with("uninstalled", "--snapshot");
     app.command("uninstall").run().succeeded();
     assert_eq!(app.schema(), schema);
 }

@@ -1,4 +1,4 @@
-//! What the triggers add to a write does not grow with the table.
+//! What the triggers add to a write grows with neither the table nor the schema.
 
 use rusqlite::StatementStatus;
 
@@ -39,4 +39,19 @@ fn no_trigger_scans_its_table_even_once_an_index_is_gone() {
         app.run("DROP INDEX partial; DROP INDEX computed");
         assert_no_write_scans(&app, table);
     }
+}
+
+#[test]
+fn no_trigger_scans_a_large_schema_even_after_a_vacuum() {
+    let filler: String = (0..1000).map(|number| format!("CREATE VIEW v{number} AS SELECT 1;")).collect();
+    let indexes: String = (0..500).map(|number| format!("CREATE INDEX i{number} ON other(a);")).collect();
+    let app = App::new(&format!(
+        "{filler} CREATE TABLE other(a); {indexes}
+         CREATE TABLE t(k INTEGER PRIMARY KEY, a, b, c UNIQUE); CREATE UNIQUE INDEX late ON t(a)"
+    ));
+    let mut consumer = Consumer::started(&app);
+    assert_no_write_scans(&app, "a new schema");
+    app.run("VACUUM; REPLACE INTO t VALUES (1, 1, 1, 1), (2, 1, 2, 2)");
+    assert_eq!(consumer.follow().len(), 6);
+    assert_no_write_scans(&app, "a vacuumed schema");
 }

@@ -45,6 +45,8 @@ fn migrations_that_may_change_values_bring_a_snapshot() {
         "ALTER TABLE t RENAME id TO k; UPDATE t SET k = 2",
         "ALTER TABLE t DROP a; ALTER TABLE t RENAME b TO a",
         "ALTER TABLE t DROP a; ALTER TABLE t ADD a",
+        "ALTER TABLE t RENAME b TO was; ALTER TABLE t ADD b; UPDATE t SET b = was || 1; ALTER TABLE t DROP was",
+        "ALTER TABLE t DROP b; UPDATE t SET a = 1; ALTER TABLE t ADD b",
         "ALTER TABLE t DROP a; INSERT INTO t VALUES (2, 2); UPDATE t SET b = 3; DELETE FROM t WHERE id = 1",
     ] {
         assert_migration(TABLE, migration, &["t"]);

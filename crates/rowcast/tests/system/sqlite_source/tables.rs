@@ -183,3 +183,17 @@ fn the_triggers_work_on_a_wary_connection_that_attaches_the_database() {
         .unwrap();
     assert_eq!(consumer.follow(), ["insert 1", "delete 1", "insert 2"]);
 }
+
+#[test]
+fn the_old_values_of_a_keyless_row_are_found_past_what_other_triggers_write() {
+    let filler = Vec::from_iter((0..70).map(|number| format!("c{number} DEFAULT {number}"))).join(", ");
+    let app = App::new(&format!(
+        "CREATE TABLE t({filler}, id, v); CREATE TABLE audit(id); INSERT INTO t(id, v) VALUES (1, 0), (2, 0), (3, 0);
+         CREATE TRIGGER spare BEFORE DELETE ON t BEGIN
+           INSERT INTO audit VALUES (old.id); UPDATE t SET v = v + 1; SELECT RAISE(IGNORE) WHERE old.id = 2;
+         END"
+    ));
+    let mut consumer = Consumer::started(&app);
+    app.run_in_shell("UPDATE t SET rowid = rowid + 10, v = 5; DELETE FROM t");
+    assert_eq!(consumer.follow().iter().filter(|change| change.starts_with("delete")).count(), 2);
+}
