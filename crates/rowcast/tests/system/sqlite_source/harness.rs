@@ -74,7 +74,7 @@ impl App {
     pub fn query(&self, sql: &str) -> Vec<Value> {
         let mut query = self.connection.prepare(sql).unwrap();
         let to_json = |row: &rusqlite::Row| {
-            let names = row.as_ref().column_names().into_iter().enumerate();
+            let names = row.as_ref().column_names().enumerate();
             Ok(names.map(|(index, name)| (name.to_owned(), shown(row.get_ref_unwrap(index)))).collect())
         };
         query.query_map([], to_json).unwrap().map(Result::unwrap).collect()
