@@ -83,28 +83,7 @@ fn open_log(arguments: &TailArguments) -> Result<(Writer, Cursor)> {
 fn capture_and_print(source: &dyn Source, mut capture: Capture, cursor: Cursor) -> Result<()> {
     let log = capture.writer.log();
     let printer = Printer::start(log.clone(), cursor, capture.stop.clone())?;
-    let captured = loop {
-        let head = log.head();
-        match rowcast_capture::run(source, &mut capture) {
-            // What is printed can go, which may be all the room that is needed.
-            Err(error)
-                if error.kind == ErrorKind::DiskFull && capture.settings.is_durable && log.head() > head =>
-            {
-                capture.warn_once(Finding::warning(format!(
-                    "{}; capture pauses until the log is printed",
-                    error.cause
-                )));
-                while !printer.has_released(log.head()) && !capture.stop.is_raised() {
-                    capture.stop.sleep(TICK);
-                }
-                if capture.stop.is_raised() || capture.writer.roll().is_err() {
-                    break Err(error);
-                }
-                log.release(Position::end_of(log.id(), log.head()))?;
-            }
-            outcome => break outcome,
-        }
-    };
+    let captured = capture_making_room(source, &mut capture, &printer);
     // Whatever ended capture, what is in the log is good, and is printed first.
     printer.finish();
     let mut stopped_at = None;
@@ -121,4 +100,32 @@ fn capture_and_print(source: &dyn Source, mut capture: Capture, cursor: Cursor) 
         log.release(delivered)?;
     }
     Ok(())
+}
+
+/// On a full disk, removes what is printed and goes on, for as long as that gets anything printed.
+fn capture_making_room(source: &dyn Source, capture: &mut Capture, printer: &Printer) -> Result<()> {
+    let log = capture.writer.log();
+    let mut batches_at_last_try = 0;
+    loop {
+        let error = match rowcast_capture::run(source, capture) {
+            Err(error) if error.kind == ErrorKind::DiskFull && capture.settings.is_durable => error,
+            outcome => return outcome,
+        };
+        let end = Position::end_of(log.id(), log.head());
+        while printer.progress().released < Some(end) && !capture.stop.is_raised() {
+            capture.stop.sleep(TICK);
+        }
+        let batches = printer.progress().batches;
+        if batches == batches_at_last_try || capture.stop.is_raised() || capture.writer.roll().is_err() {
+            return Err(error);
+        }
+        log.release(end)?;
+        batches_at_last_try = batches;
+        capture.warn_once(
+            Finding::warning(
+                "the change log's disk is full, so capture pauses each time until the log is printed",
+            )
+            .with_fix("free some space on that disk; nothing is lost meanwhile"),
+        );
+    }
 }

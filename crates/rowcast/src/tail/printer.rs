@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rowcast_capture::StopFlag;
 use rowcast_format::NativeEncoder;
 use rowcast_log::{Log, Reader};
-use rowcast_model::{Error, Position, Result, UnitId};
+use rowcast_model::{Error, Position, Result};
 
 use super::cursor::Cursor;
 use super::output::Output;
@@ -18,11 +18,17 @@ const WRITE_BYTES: usize = 256 << 10;
 const SAVE_EVERY: Duration = Duration::from_millis(250);
 const WAIT: Duration = Duration::from_millis(50);
 
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub released: Option<Position>,
+    pub batches: u64,
+}
+
 pub struct Printer {
     thread: JoinHandle<Result<Option<Position>>>,
     log: Log,
     finish: StopFlag,
-    released: Arc<Mutex<Option<Position>>>,
+    progress: Arc<Mutex<Progress>>,
 }
 
 impl Printer {
@@ -33,7 +39,7 @@ impl Printer {
             output.cut_torn_line().map_err(output_error)?;
         }
         let reader = log.read(cursor.position())?;
-        let (finish, released) = (StopFlag::default(), Arc::default());
+        let (finish, progress) = (StopFlag::default(), Arc::default());
         let mut printing = Printing {
             log: log.clone(),
             output,
@@ -41,7 +47,8 @@ impl Printer {
             written: cursor.position(),
             cursor,
             saved_at: Instant::now(),
-            released: Arc::clone(&released),
+            batches: 0,
+            progress: Arc::clone(&progress),
         };
         let finish_flag = finish.clone();
         let print = move || {
@@ -57,12 +64,12 @@ impl Printer {
             thread: thread.map_err(|error| Error::io("start a thread", &error))?,
             log,
             finish,
-            released,
+            progress,
         })
     }
 
-    pub fn has_released(&self, unit: UnitId) -> bool {
-        self.released.lock().is_ok_and(|released| *released >= Some(Position::end_of(self.log.id(), unit)))
+    pub fn progress(&self) -> Progress {
+        self.progress.lock().map(|progress| *progress).unwrap_or_default()
     }
 
     /// Says that the log will not grow, so printing ends at its end.
@@ -88,7 +95,8 @@ struct Printing {
     written: Option<Position>,
     cursor: Cursor,
     saved_at: Instant,
-    released: Arc<Mutex<Option<Position>>>,
+    batches: u64,
+    progress: Arc<Mutex<Progress>>,
 }
 
 impl Printing {
@@ -104,6 +112,7 @@ impl Printing {
                     if self.lines.len() >= WRITE_BYTES { self.write(encoded) } else { Ok(()) }
                 })?;
                 self.write(encoded)?;
+                self.batches += u64::from(encoded.is_some());
             } else if let Some(head) = reader.wait(if is_finishing { Duration::ZERO } else { WAIT }) {
                 self.written = self.written.max(Some(Position::end_of(self.log.id(), head)));
                 if is_finishing {
@@ -134,8 +143,8 @@ impl Printing {
             self.cursor.save(written)?;
         }
         self.log.release(written)?;
-        if let Ok(mut released) = self.released.lock() {
-            *released = self.written;
+        if let Ok(mut progress) = self.progress.lock() {
+            *progress = Progress { released: self.written, batches: self.batches };
         }
         self.saved_at = Instant::now();
         Ok(())
