@@ -23,10 +23,11 @@ JOIN pg_namespace n ON n.oid = c.relnamespace,
 LATERAL (SELECT {key of c} AS key OFFSET 0) root,
 LATERAL (
     -- Not pg_partition_tree, which waits for locks.
-    WITH RECURSIVE tree (oid) AS (
-        SELECT c.oid
+    WITH RECURSIVE tree (oid, link) AS (
+        SELECT c.oid, 0::int8
         UNION ALL
-        SELECT i.inhrelid FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid WHERE c.relkind = 'p')
+        SELECT i.inhrelid, tree.link + i.xmin::text::int8
+        FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid WHERE c.relkind = 'p')
     SELECT array_agg(l.oid) AS oids,
            bool_and(l.relreplident = 'f') AS are_full,
            bool_and(CASE l.relreplident
@@ -36,6 +37,7 @@ LATERAL (
            json_agg(json_build_object(
                'oid', l.oid::int8,
                'file', l.relfilenode::int8,
+               'link', tree.link,
                -- Attaching rewrites the rows of a table's columns, but not those of its system columns.
                'was_born_attached', c.relkind = 'p' AND EXISTS (
                    SELECT FROM pg_attribute a JOIN pg_attribute s ON s.attrelid = a.attrelid AND s.attnum = -1

@@ -1,6 +1,7 @@
 //! Tells from two descriptions of a table whether its rows changed with no events to show for it.
 //! In doubt the answer is yes: a needless snapshot costs time, a missing one costs the truth.
 
+use super::facts::Leaf;
 use super::{ColumnFacts, Oid, TableFacts};
 use crate::install::Publications;
 
@@ -24,7 +25,8 @@ pub fn missed_changes(
         return Some("a partition with rows was attached".into());
     }
     if never_written {
-        return None;
+        // An unlogged partition takes rows that we do not see, until it is rewritten as a logged one.
+        return storage(old, new).filter(|_| new.is_partitioned).map(String::from);
     }
     publishing(old, new, publications)
         .or_else(|| storage(old, new))
@@ -53,11 +55,19 @@ fn publishing(old: &TableFacts, new: &TableFacts, publications: &Publications) -
 }
 
 fn storage(old: &TableFacts, new: &TableFacts) -> Option<&'static str> {
-    let file_now = |oid| new.leaves.iter().find(|leaf| leaf.oid == oid).map(|leaf| leaf.file);
-    if old.leaves.iter().any(|leaf| file_now(leaf.oid).is_none()) {
+    let is_still_attached =
+        |was: &Leaf| new.leaves.iter().any(|leaf| (leaf.oid, leaf.link) == (was.oid, was.link));
+    if !old.leaves.iter().all(is_still_attached)
+        || !old.leaves_seen_in_stream.iter().all(|oid| new.has_leaf(*oid))
+    {
         return Some("a partition was detached or dropped");
     }
-    if old.leaves.iter().all(|leaf| file_now(leaf.oid) == Some(leaf.file)) {
+    let has_its_file = |leaf: &Leaf| match old.leaves.iter().find(|was| was.oid == leaf.oid) {
+        Some(was) => was.file == leaf.file,
+        // A table's first file has the table's own number.
+        None => leaf.file == leaf.oid || !leaf.was_born_attached,
+    };
+    if new.leaves.iter().all(has_its_file) {
         return None;
     }
     let is_altered =

@@ -9,6 +9,8 @@ use crate::install::Publications;
 use crate::wire::Connection;
 
 pub type Oid = u32;
+/// By the label's oid: its type and its text.
+pub type EnumLabels = BTreeMap<Oid, (Oid, String)>;
 
 /// Generated columns are in the stream only from version 18, and only if stored.
 const IS_SENT: &str = "(a.attgenerated = '' OR (a.attgenerated = 's' AND current_setting('server_version_num')::int >= 180000))";
@@ -27,6 +29,9 @@ pub struct TableFacts {
     pub has_full_identity: bool,
     /// Where the rows are: the partitions, or the table itself.
     pub leaves: Vec<Leaf>,
+    /// Partitions that have had rows since the catalog was read. One may be gone before the next look.
+    #[serde(default)]
+    pub leaves_seen_in_stream: Vec<Oid>,
     /// Columns that were added with a default, which old rows took without being written.
     pub filled_columns: Vec<String>,
     /// Our publications that hold the table, each with a number that changes if it is added anew.
@@ -50,11 +55,17 @@ pub struct Leaf {
     /// Changes when the table is rewritten or truncated.
     pub file: Oid,
     pub was_born_attached: bool,
+    /// Changes when it, or a partition above it, is attached anew.
+    pub link: u64,
 }
 
 impl TableFacts {
     pub fn column(&self, name: &str) -> Option<&ColumnFacts> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    pub fn has_leaf(&self, oid: Oid) -> bool {
+        self.leaves.iter().any(|leaf| leaf.oid == oid) || self.leaves_seen_in_stream.contains(&oid)
     }
 
     pub fn is_in(&self, publication: &str) -> bool {

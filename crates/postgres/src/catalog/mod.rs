@@ -6,6 +6,6 @@ mod types;
 mod visibility;
 
 pub use drift::missed_changes;
-pub use facts::{ColumnFacts, Oid, TableFacts, describe, describe_all, describe_sql};
+pub use facts::{ColumnFacts, EnumLabels, Oid, TableFacts, describe, describe_all, describe_sql};
 pub use types::{ColumnType, Types};
 pub use visibility::{Visibility, Xid, barrier};

@@ -55,6 +55,8 @@ pub struct Decoder {
     in_stream: bool,
     suspended: HashMap<Xid, OpenTransaction>,
     report_prefix: Option<String>,
+    /// Before a partition's first row, which names the root, the server announces the partition too.
+    just_announced: Option<Oid>,
 }
 
 impl Decoder {
@@ -84,7 +86,7 @@ impl Decoder {
             message::parse(bytes, self.in_stream).ok_or_else(|| unexpected("a change"))?;
         match message {
             Message::Row { table, change } => {
-                let shape = self.shape(table, around)?;
+                let shape = self.shape_for_write(table, around)?;
                 let open = self.open()?;
                 open.note_change(made_by);
                 if let Some(shape) = shape {
@@ -94,8 +96,9 @@ impl Decoder {
             }
             Message::Truncate(tables) => {
                 self.open()?.note_change(made_by);
+                self.just_announced = None;
                 for table in tables {
-                    if let Some(shape) = self.shape(table, around)? {
+                    if let Some(shape) = self.shape_for_write(table, around)? {
                         self.open()?.events.truncate(&shape.shape)?;
                         self.open()?.note_write(table, None);
                     }
@@ -121,6 +124,7 @@ impl Decoder {
             }
             Message::StreamAbort { xid, subtransaction } => return self.abort(xid, subtransaction),
             Message::Relation(relation) => {
+                self.just_announced = Some(relation.oid);
                 if self.relations.get(&relation.oid).is_none_or(|announced| announced.relation != relation) {
                     self.relations.insert(relation.oid, Announced { relation, shape: None });
                 }
@@ -149,6 +153,30 @@ impl Decoder {
             self.suspended.insert(xid, open);
         }
         Ok(Outcome::Nothing)
+    }
+
+    /// Also notes what the write reveals of DDL that no look at the catalog may ever see.
+    #[inline]
+    fn shape_for_write(
+        &mut self,
+        table: Oid,
+        around: &mut Surroundings<'_>,
+    ) -> Result<Option<Rc<TableShape>>> {
+        let shape = self.shape(table, around)?;
+        let leaf = self.just_announced.take().filter(|announced| *announced != table);
+        let effects = &mut self.open()?.effects;
+        if shape.is_none() && around.known.contains_key(&table) && !effects.escaped.contains(&table) {
+            effects.escaped.push(table);
+        }
+        let is_unknown = |leaf: &Oid| {
+            around.known.get(&table).is_some_and(|root| root.is_partitioned && !root.has_leaf(*leaf))
+        };
+        if let Some(leaf) =
+            leaf.filter(is_unknown).filter(|leaf| !effects.unknown_leaves.contains(&(table, *leaf)))
+        {
+            effects.unknown_leaves.push((table, leaf));
+        }
+        Ok(shape)
     }
 
     #[inline]

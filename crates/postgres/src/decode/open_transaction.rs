@@ -17,13 +17,29 @@ const REMEMBERED_MOVES: usize = 1000;
 pub type KeyText = Vec<Vec<u8>>;
 
 /// What a transaction means for the session, besides its events. A rollback to a savepoint may leave
-/// more in `written` and `moved` than is true, which does no harm.
+/// more in all but `reports` than is true, which at worst costs a snapshot.
 #[derive(Default)]
 pub struct Effects {
     pub written: Vec<Oid>,
     pub reports: Vec<TableReport>,
     /// Rows that changed key and left a large value out. With no key: more than are remembered.
     pub moved: Vec<(Oid, Option<KeyText>)>,
+    /// Captured tables that were written under a name outside the filter.
+    pub escaped: Vec<Oid>,
+    /// Roots, and partitions of theirs that were written and that their facts do not list.
+    pub unknown_leaves: Vec<(Oid, Oid)>,
+}
+
+impl Effects {
+    /// The tables whose facts this transaction changes.
+    pub fn altered(&self) -> impl Iterator<Item = Oid> {
+        let noticed = self.escaped.iter().chain(self.unknown_leaves.iter().map(|(root, _)| root)).copied();
+        self.reports.iter().flat_map(TableReport::oids).chain(noticed)
+    }
+
+    pub fn changes_facts(&self) -> bool {
+        !self.reports.is_empty() || self.altered().next().is_some()
+    }
 }
 
 struct Subtransaction {

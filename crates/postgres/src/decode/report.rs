@@ -4,7 +4,7 @@ use rowcast_model::{Ddl, Error, Filter, Result, TableName};
 use serde::Deserialize;
 
 use super::statements::{self, Statement};
-use crate::catalog::{Oid, TableFacts};
+use crate::catalog::{EnumLabels, Oid, TableFacts};
 
 const VERSION: u32 = 1;
 
@@ -19,7 +19,7 @@ pub struct Report {
     /// The query is that of the transaction's last report that was not nested.
     is_repeat: bool,
     ordinal: usize,
-    #[serde(flatten)]
+    #[serde(rename = "changes")]
     pub tables: TableReport,
 }
 
@@ -38,12 +38,14 @@ pub struct TableReport {
     pub tables: Vec<TableFacts>,
     pub created: Vec<Oid>,
     pub dropped: Vec<Oid>,
+    pub unlogged: Vec<Oid>,
+    pub enum_labels: EnumLabels,
     pub empty_leaves: Vec<Oid>,
 }
 
 impl TableReport {
     pub fn oids(&self) -> impl Iterator<Item = Oid> {
-        self.tables.iter().map(|table| table.oid).chain(self.dropped.iter().copied())
+        self.tables.iter().map(|table| table.oid).chain(self.dropped.iter().chain(&self.unlogged).copied())
     }
 }
 

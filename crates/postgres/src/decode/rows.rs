@@ -43,7 +43,13 @@ pub fn write(
 
 /// In an old row sent by key, the other columns are unknown, not NULL.
 fn old_cells<'a>(table: &'a TableShape, old: &OldTuple<'a>) -> impl Iterator<Item = Cell<'a>> {
-    let (is_full, key) = (table.partitions_are_full.unwrap_or(old.is_full), &table.shape.table().key);
+    let key = &table.shape.table().key;
+    // A partition may have lost its full identity since we looked, so the row itself must show it.
+    let has_more_than_key =
+        || old.tuple.clone().enumerate().any(|(index, cell)| cell != Cell::Null && !key.contains(&index));
+    let is_full = table
+        .partitions_are_full
+        .map_or(old.is_full, |are_full| are_full && (key.is_empty() || has_more_than_key()));
     old.tuple.clone().enumerate().map(move |(index, cell)| match cell {
         _ if is_full || key.contains(&index) => cell,
         // With no key to go by, a value that is there must be part of the identity.

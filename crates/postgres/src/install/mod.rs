@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::membership::{unowned_tables, update_membership};
 pub use self::slot::{Origin, open_slot};
 use crate::catalog::{Oid, describe_sql};
+use crate::config::Config;
 use crate::server::Server;
 use crate::wire::error::INSUFFICIENT_PRIVILEGE;
 use crate::wire::{Connection, literal};
@@ -117,15 +118,35 @@ pub fn refresh(sql: &mut Connection, tables: &[Oid]) -> Result<Option<String>> {
     Ok(Some(format!("rowcast:{token}")))
 }
 
-/// Removes what a reader without state put there, unless someone still needs it.
-pub fn clean_up(sql: &mut Connection) -> Result<()> {
-    let is_needed: bool = sql.one(&format!(
-        "SELECT to_json(NOT pg_try_advisory_lock({SETUP_LOCK}) OR EXISTS (SELECT FROM {OUR_SLOTS})
-             OR EXISTS (SELECT FROM pg_namespace WHERE nspname = 'rowcast_capture'
-                        AND (obj_description(oid, 'pg_namespace') <> {} OR NOT pg_has_role(nspowner, 'USAGE'))))",
-        literal(BY_READER)
-    ))?;
-    if is_needed { Ok(()) } else { remove_objects(sql).map(drop) }
+/// However a reader without state ends, removes what it put there, unless someone still needs it. A
+/// publication that nobody watches could come to make the application's updates fail.
+pub struct CleanUp {
+    pub config: Config,
+    /// Temporary, and the server may take a moment to drop it.
+    pub own_slot: String,
+}
+
+impl CleanUp {
+    fn run(&self) -> Result<()> {
+        let sql = &mut Connection::open(&self.config, &StopFlag::default())?;
+        let is_needed: bool = sql.one(&format!(
+            "SET lock_timeout = '1s';
+             DO $$ BEGIN PERFORM pg_advisory_lock({SETUP_LOCK}); END $$;
+             SELECT to_json(EXISTS (SELECT FROM {OUR_SLOTS} AND NOT starts_with(slot_name, '{}'))
+                 OR EXISTS (SELECT FROM pg_namespace WHERE nspname = 'rowcast_capture'
+                            AND (obj_description(oid, 'pg_namespace') <> {} OR NOT pg_has_role(nspowner, 'USAGE'))))",
+            self.own_slot,
+            literal(BY_READER)
+        ))?;
+        if is_needed { Ok(()) } else { remove_objects(sql).map(drop) }
+    }
+}
+
+impl Drop for CleanUp {
+    fn drop(&mut self) {
+        // The server is gone or another reader is setting up; the next reader to leave does this.
+        let _ = self.run();
+    }
 }
 
 pub fn uninstall(sql: &mut Connection, stop: &StopFlag) -> Result<Vec<String>> {

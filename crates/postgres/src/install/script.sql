@@ -98,6 +98,7 @@ DECLARE
     roots oid[] := '{}';
     created oid[] := '{}';
     dropped oid[] := '{}';
+    types oid[];
 BEGIN
     -- A published table cannot be made unlogged, and before the statement only its text names the table.
     IF tag = 'ALTER TABLE' AND query ~* 'set\s+unlogged' THEN
@@ -146,8 +147,9 @@ BEGIN
                    'table', coalesce(root.relname, t.relname)))
                    FILTER (WHERE d.command_tag = tag AND NOT d.in_extension),
                array_agg(DISTINCT t.oid) FILTER (WHERE t.oid IS NOT NULL AND tag <> 'COMMENT'),
-               coalesce(array_agg(t.oid) FILTER (WHERE d.command_tag IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO')), '{}')
-        INTO objects, touched, created
+               coalesce(array_agg(t.oid) FILTER (WHERE d.command_tag IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO')), '{}'),
+               array_agg(d.objid) FILTER (WHERE d.object_type = 'type')
+        INTO objects, touched, created, types
         FROM pg_event_trigger_ddl_commands() d
         LEFT JOIN pg_index i ON d.classid = 'pg_class'::regclass AND i.indexrelid = d.objid
         LEFT JOIN pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
@@ -185,11 +187,16 @@ BEGIN
     PERFORM pg_logical_emit_message(true, 'rowcast:' || (SELECT last_value FROM rowcast_capture.token), json_build_object(
         'version', 1, 'command', tag, 'search_path', caller_path, 'objects', coalesce(objects, '[]'),
         'query', query, 'is_nested', nested IS NOT NULL, 'is_repeat', is_repeat, 'ordinal', ordinal,
-        'tables', ARRAY(SELECT facts FROM unnest(roots) root, rowcast_capture.describe(root) facts WHERE facts IS NOT NULL),
-        'created', created::int8[], 'dropped', dropped::int8[],
-        'empty_leaves', ARRAY(
-            SELECT inhrelid::int8 FROM pg_inherits
-            WHERE CASE WHEN inhparent = ANY (touched) AND age(xmin) <= 0 THEN pg_relation_size(inhrelid) = 0 END))::text);
+        'changes', json_build_object(
+            'tables', ARRAY(SELECT facts FROM unnest(roots) root, rowcast_capture.describe(root) facts WHERE facts IS NOT NULL),
+            'created', created::int8[], 'dropped', dropped::int8[],
+            'unlogged', ARRAY(SELECT oid::int8 FROM pg_class WHERE oid = ANY (roots) AND relpersistence = 'u'),
+            'enum_labels', (
+                SELECT coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel)), '{}')
+                FROM pg_enum WHERE enumtypid = ANY (types)),
+            'empty_leaves', ARRAY(
+                SELECT inhrelid::int8 FROM pg_inherits
+                WHERE CASE WHEN inhparent = ANY (touched) AND age(xmin) <= 0 THEN pg_relation_size(inhrelid) = 0 END)))::text);
     -- A message is sorted by where it ends, so it would tie with a row written right after it.
     PERFORM pg_logical_emit_message(true, 'rowcast', '');
 END $$;

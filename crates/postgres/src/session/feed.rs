@@ -97,6 +97,8 @@ impl Feed {
                 Received::Keepalive { lsn, wants_reply } => {
                     self.passed = self.passed.max(lsn);
                     self.owes_reply |= wants_reply;
+                    // The server sends these when it has caught up. If it has not, the next commit says so.
+                    self.lag_micros = 0;
                 }
                 Received::Data { message, sent_at } => match self.decoder.feed(message, &mut around)? {
                     // After a restart, a slot may send again what we have.

@@ -12,7 +12,7 @@ mod watch;
 
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, Session, StopFlag};
+use rowcast_capture::{Capture, Session};
 use rowcast_model::{Error, ErrorKind, Result, Scn};
 
 use self::feed::Feed;
@@ -21,9 +21,9 @@ pub use self::start::connect;
 use self::tables::Tables;
 use self::watch::Watch;
 use crate::catalog::barrier;
-use crate::config::Config;
+
 use crate::decode::Committed;
-use crate::install;
+use crate::install::CleanUp;
 use crate::wire::Connection;
 
 const IDLE_WAIT: Duration = Duration::from_millis(100);
@@ -35,7 +35,6 @@ const BACKLOG_SYNC_EVERY: Duration = Duration::from_millis(100);
 const IDLE_SYNC_EVERY: Duration = Duration::from_secs(1);
 
 pub struct PostgresSession {
-    config: Config,
     sql: Connection,
     feed: Feed,
     tables: Tables,
@@ -43,6 +42,8 @@ pub struct PostgresSession {
     snapshotter: Snapshotter,
     goal: Option<Goal>,
     synced_at: Instant,
+    /// Last, so that the connections are closed first.
+    _clean_up: Option<CleanUp>,
 }
 
 struct Goal {
@@ -57,15 +58,16 @@ impl PostgresSession {
         while let Some(commit) = self.feed.next_commit(capture, &mut self.sql, &mut self.tables)? {
             self.log_commit(capture, commit)?;
         }
+        if !self.feed.is_far_behind() {
+            self.advance_snapshots(capture)?;
+        }
+        // After all that moves the stream, so that no goal is reached with a look before it unapplied.
         self.watch.poll_if_due(&mut self.sql, &self.tables, Some(self.feed.passed))?;
         while let Some(observation) = self.watch.take_ready(self.feed.passed) {
             let before = self.tables.known.clone();
             self.tables.apply_observation(capture, &mut self.feed.decoder, &mut self.sql, &observation)?;
             let changed = observation.tables.iter().filter(|table| before.get(&table.oid) != Some(table));
             changed.for_each(|table| self.snapshotter.forget_writers(table.oid));
-        }
-        if !self.feed.is_far_behind() {
-            self.advance_snapshots(capture)?;
         }
 
         let passed = self.feed.passed;
@@ -85,12 +87,15 @@ impl PostgresSession {
     #[inline]
     fn log_commit(&mut self, capture: &mut Capture, commit: Committed) -> Result<()> {
         let Committed { xid, end, time, events, effects } = commit;
-        if events.is_empty() && effects.reports.is_empty() {
+        if events.is_empty() && !effects.changes_facts() {
             return Ok(());
         }
         capture.writer.commit(events, end, xid.0.into(), time)?;
         snapshot::note_moves(capture, &effects.moved)?;
-        self.tables.apply_commit(capture, &mut self.feed.decoder, &effects)?;
+        self.tables.apply_commit(capture, &mut self.feed.decoder, &mut self.sql, &effects)?;
+        if !effects.escaped.is_empty() || !effects.unknown_leaves.is_empty() {
+            self.watch.hurry();
+        }
         self.watch.note_logged(xid, effects);
         Ok(())
     }
@@ -128,7 +133,6 @@ impl Session for PostgresSession {
     }
 
     fn stand_by(&mut self, capture: &mut Capture) -> Result<()> {
-        self.feed.stream.excuse_silence();
         self.sync(capture)?;
         // A server that shuts down waits for us to read. The poll fails then, and we hang up.
         self.watch
@@ -141,11 +145,6 @@ impl Session for PostgresSession {
         // If the server misses this, it only sends again what we have.
         let _ = self.feed.stream.confirm(capture.writer.head().scn);
         self.feed.stream.close();
-        if capture.settings.is_durable {
-            return Ok(());
-        }
-        let config = self.config.clone();
-        drop(self);
-        install::clean_up(&mut Connection::open(&config, &StopFlag::default())?)
+        Ok(())
     }
 }

@@ -218,8 +218,8 @@ impl PostgresSession {
             };
             let (writes, is_seen) = (commit.effects.written.contains(&table), view.sees(commit.xid));
             // Later rows are decoded by what DDL says, so that cannot be held back.
-            let has_ddl = !commit.effects.reports.is_empty();
-            let alters = commit.effects.reports.iter().any(|report| report.oids().any(|oid| oid == table));
+            let has_ddl = commit.effects.changes_facts();
+            let alters = commit.effects.altered().any(|oid| oid == table);
             if held.is_empty() && (is_seen || !(writes || alters)) {
                 self.log_commit(capture, commit)?;
                 continue;

@@ -13,7 +13,7 @@ use super::tables::{Tables, job_name};
 use super::watch::{Observation, Watch};
 use crate::catalog::describe_all;
 use crate::config::Config;
-use crate::install::{self, Origin, Publications};
+use crate::install::{self, CleanUp, Origin, Publications};
 use crate::server::{Server, first_problem, unlogged_warnings};
 use crate::wire::Connection;
 
@@ -22,6 +22,8 @@ const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) -> Result<PostgresSession> {
     capture.claim_for("PostgreSQL")?;
+    let slot = format!("rowcast_{}", capture.writer.log().id());
+    let mut clean_up = None;
     let mut sql = Connection::open(config, &capture.stop)?;
     let server = Server::read(&mut sql)?;
     first_problem(server.settings())?;
@@ -39,10 +41,12 @@ pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) 
     if is_first_run {
         // Until the slot exists, another reader that leaves would take the publications for unused.
         install::lock(&mut sql, &capture.stop)?;
+        clean_up = (!capture.settings.is_durable)
+            .then(|| CleanUp { config: config.clone(), own_slot: slot.clone() });
     }
     let origin = match known {
         Some(origin) if !is_first_run || slot_exists(&mut sql, &origin.slot)? => origin,
-        _ => set_up(&mut sql, &mut replication, &filter, capture)?,
+        _ => set_up(&mut sql, &mut replication, &filter, slot, capture)?,
     };
     let from = install::open_slot(&mut replication, &origin.slot, capture)?;
     if is_first_run {
@@ -74,7 +78,7 @@ pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) 
         watch: Watch::new(&mut sql, server.has_synchronous_standbys && !is_first_run)?,
         feed,
         snapshotter: Snapshotter::new(config, capture),
-        config: config.clone(),
+        _clean_up: clean_up,
         sql,
         tables,
         goal: None,
@@ -102,6 +106,7 @@ fn set_up(
     sql: &mut Connection,
     replication: &mut Connection,
     filter: &Filter,
+    slot: String,
     capture: &mut Capture,
 ) -> Result<Origin> {
     let mut server = Server::read(sql)?;
@@ -138,12 +143,7 @@ fn set_up(
         }
     };
     Tables::store_first(capture, observation, filter)?;
-    let origin = Origin::identify(
-        replication,
-        &server,
-        format!("rowcast_{}", capture.writer.log().id()),
-        publications,
-    )?;
+    let origin = Origin::identify(replication, &server, slot, publications)?;
     capture.store(Origin::NOTE, &origin)?;
     capture.writer.sync()?;
     Ok(origin)

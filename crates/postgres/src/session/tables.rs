@@ -1,12 +1,12 @@
 //! The captured tables as of the stream's position, kept in the log's notes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use rowcast_capture::{Capture, Finding};
 use rowcast_model::{Filter, Result};
 
 use super::watch::Observation;
-use crate::catalog::{Oid, TableFacts, missed_changes};
+use crate::catalog::{EnumLabels, Oid, TableFacts, missed_changes};
 use crate::decode::{Decoder, Effects, Shapes};
 use crate::install::Publications;
 use crate::server::inserts_only_warning;
@@ -14,9 +14,6 @@ use crate::wire::Connection;
 
 const TABLE_NOTES: &str = "postgres/table/";
 const LABELS_NOTE: &str = "postgres/enum-labels";
-
-/// By the label's oid: its type and its text.
-pub type EnumLabels = BTreeMap<Oid, (Oid, String)>;
 
 /// The name of a table's snapshot job. Padded, so that tables are read in the order they were made.
 pub fn job_name(table: Oid) -> String {
@@ -111,8 +108,11 @@ impl Tables {
         &mut self,
         capture: &mut Capture,
         decoder: &mut Decoder,
+        sql: &mut Connection,
         effects: &Effects,
     ) -> Result<()> {
+        // Forgotten, such a table is new when it is next seen, and gets a snapshot.
+        effects.escaped.iter().for_each(|table| self.remove(capture, *table));
         self.never_written.extend(effects.reports.iter().flat_map(|report| &report.created));
         if !self.never_written.is_empty() {
             effects.written.iter().for_each(|table| _ = self.never_written.remove(table));
@@ -131,6 +131,19 @@ impl Tables {
                 self.remove(capture, table);
                 decoder.forget(table);
             }
+            report.unlogged.iter().for_each(|table| self.remove(capture, *table));
+            if !report.enum_labels.is_empty() {
+                let mut labels: EnumLabels = capture.load(LABELS_NOTE)?.unwrap_or_default();
+                labels.extend(report.enum_labels.clone());
+                self.follow_enum_labels(capture, sql, &labels)?;
+            }
+        }
+        for &(root, leaf) in &effects.unknown_leaves {
+            let Some(table) = self.known.get_mut(&root).filter(|table| !table.has_leaf(leaf)) else {
+                continue;
+            };
+            table.leaves_seen_in_stream.push(leaf);
+            capture.store(&note_key(root), table)?;
         }
         Ok(())
     }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use rowcast_model::{Result, Scn};
 
 use super::start::require_publications;
-use super::tables::{EnumLabels, Tables};
-use crate::catalog::{Oid, TableFacts, Visibility, Xid, barrier, describe_all};
+use super::tables::Tables;
+use crate::catalog::{EnumLabels, Oid, TableFacts, Visibility, Xid, barrier, describe_all};
 use crate::decode::Effects;
 use crate::install::update_membership;
 use crate::wire::Connection;
@@ -115,7 +115,7 @@ impl Watch {
 
     #[inline]
     pub fn note_logged(&mut self, xid: Xid, effects: Effects) {
-        let altered: Vec<Oid> = effects.reports.iter().flat_map(|report| report.oids()).collect();
+        let altered = effects.altered().collect();
         let logged = Logged { xid, written: effects.written, altered };
         self.waiting.iter_mut().for_each(|(_, observation)| observation.note(&logged));
         if !self.visibility.sees(xid) {

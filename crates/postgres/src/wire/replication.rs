@@ -27,7 +27,8 @@ pub struct Replication {
     connection: Connection,
     confirmed: Arc<AtomicU64>,
     heard_at: Instant,
-    asked_at: Instant,
+    /// When we first asked for a keepalive that has not come. Time in which we did not ask is no silence.
+    unanswered_since: Option<Instant>,
     /// Dropping it ends the status thread.
     _status_thread: mpsc::Sender<()>,
 }
@@ -59,8 +60,14 @@ impl Replication {
             .name("status".into())
             .spawn(report)
             .map_err(|error| Error::io("start a thread", &error))?;
-        let now = Instant::now();
-        Ok(Self { connection, confirmed, heard_at: now, asked_at: now, _status_thread: keep_running })
+
+        Ok(Self {
+            connection,
+            confirmed,
+            heard_at: Instant::now(),
+            unanswered_since: None,
+            _status_thread: keep_running,
+        })
     }
 
     pub fn server_pid(&self) -> u32 {
@@ -71,8 +78,8 @@ impl Replication {
     pub fn fill(&mut self, wait: Duration) -> Result<usize> {
         let count = self.connection.fill(wait)?;
         if count > 0 {
-            self.heard_at = Instant::now();
-        } else if self.heard_at.max(self.asked_at).elapsed() > self.connection.patience / 4 {
+            self.excuse_silence();
+        } else if self.unanswered_since.is_none() && self.heard_at.elapsed() > self.connection.patience / 4 {
             self.ask_position()?;
         }
         Ok(count)
@@ -80,7 +87,7 @@ impl Replication {
 
     /// An error if the server has not spoken for too long, though asked to.
     pub fn check_silence(&self) -> Result<()> {
-        if self.heard_at.elapsed() > self.connection.patience {
+        if self.unanswered_since.is_some_and(|asked| asked.elapsed() > self.connection.patience) {
             Err(self.connection.silent())
         } else {
             Ok(())
@@ -88,7 +95,7 @@ impl Replication {
     }
 
     pub fn excuse_silence(&mut self) {
-        self.heard_at = Instant::now();
+        (self.heard_at, self.unanswered_since) = (Instant::now(), None);
     }
 
     /// The next message that `fill` has brought in.
@@ -122,7 +129,7 @@ impl Replication {
 
     /// Asks for a keepalive.
     pub fn ask_position(&mut self) -> Result<()> {
-        self.asked_at = Instant::now();
+        self.unanswered_since.get_or_insert_with(Instant::now);
         self.connection.send(&status(self.confirmed.load(Ordering::SeqCst), true))
     }
 

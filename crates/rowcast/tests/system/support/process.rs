@@ -215,6 +215,14 @@ impl Running {
         self.finish()
     }
 
+    /// Suspends the process for a time, as a long stall would.
+    pub fn freeze_for(&self, time: std::time::Duration) {
+        let pid = Pid::from_raw(self.child.id() as i32);
+        kill(pid, Signal::SIGSTOP).unwrap();
+        std::thread::sleep(time);
+        kill(pid, Signal::SIGCONT).unwrap();
+    }
+
     /// As `kill -9`.
     #[track_caller]
     pub fn kill(mut self) -> Output {
