@@ -1,6 +1,7 @@
 //! Tests of the built binary against real databases. They are one program, so that they link once and
 //! share their servers.
 
+mod command_line;
 mod postgres_source;
 mod sqlite_source;
 mod support;

@@ -1,0 +1,89 @@
+//! What is the same for every engine: quickstart, usage, and the output file.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use rusqlite::Connection;
+use serde_json::{Value, json};
+
+use crate::support::events::{changes, pluck};
+use crate::support::process::rowcast;
+
+#[test]
+fn quickstart_shows_its_own_changes_and_then_the_users() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut running = rowcast(["quickstart"]).args([directory.path()]).start();
+    running.wait_for_stderr("Your turn");
+    let shop = Connection::open(directory.path().join("shop.db")).unwrap();
+    shop.execute_batch("INSERT INTO products VALUES (NULL, 'cocoa', 12)").unwrap();
+    running.wait_for_op(1, "insert", "products");
+
+    let output = running.stop().succeeded();
+    assert_eq!(
+        pluck(&changes(&output.events), "op"),
+        json!(["insert", "update", "update", "delete", "insert"])
+    );
+}
+
+#[test]
+fn quickstart_leaves_a_database_that_is_not_its_own_alone() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("shop.db");
+    Connection::open(&path).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();
+    let before = fs::read(&path).unwrap();
+
+    rowcast(["quickstart"])
+        .args([directory.path()])
+        .run()
+        .failed_with("did not make it", "another directory");
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn every_command_has_help_with_an_example() {
+    for command in ["quickstart", "check", "tail", "uninstall", "completions"] {
+        let help = rowcast([command, "--help"]).run().succeeded().stdout();
+        assert!(help.split("Example").nth(1).is_some_and(|example| example.contains(command)), "{help}");
+    }
+    assert!(rowcast(["completions", "bash"]).run().succeeded().stdout().contains("--until-caught-up"));
+}
+
+#[test]
+fn wrong_usage_exits_2_and_shows_no_password() {
+    for arguments in [
+        &["tail", "a.db", "postgres://u:hunter2@h/db"][..],
+        &["tail", "a.db", "--tables=postgres://u:hunter2@h/db;"],
+        &["tail", "postgress://u:hunter2@h/db"],
+        &["tail", "postgres:/u:hunter2@h/db"],
+        &["tail", "host=h password=hunter2"],
+        &["tail", "a.db", "--pool-size", "lots"],
+        &["tail", ""],
+    ] {
+        let output = rowcast(arguments).run();
+        assert_eq!(output.code, 2, "{}", output.summary());
+        assert!(!output.stderr.contains("hunter2"), "{}", output.stderr);
+    }
+}
+
+#[test]
+fn half_a_line_left_by_a_killed_run_is_not_glued_to_the_next() {
+    let directory = tempfile::tempdir().unwrap();
+    let [database, state, out] = ["app.db", "state", "out.jsonl"].map(|name| directory.path().join(name));
+    let app = Connection::open(&database).unwrap();
+    app.execute_batch("CREATE TABLE t (id INTEGER PRIMARY KEY)").unwrap();
+    let appended = || File::options().create(true).append(true).open(&out).unwrap();
+    let catch_up = || {
+        let tail = rowcast(["tail", "--until-caught-up", "--state"]).args([&state, &database]);
+        tail.stdout(appended()).run().succeeded();
+    };
+    catch_up();
+    for id in [1, 2] {
+        appended().write_all(b"{\"op\":\"insert\",\"posi").unwrap();
+        app.execute("INSERT INTO t VALUES (?)", [id]).unwrap();
+        catch_up();
+    }
+
+    let events: Vec<Value> =
+        fs::read_to_string(&out).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(pluck(&changes(&events), "key"), json!([{"id": 1}, {"id": 2}]));
+}
