@@ -78,6 +78,11 @@ impl Transaction {
         self.savepoint() == Savepoint(0)
     }
 
+    /// The memory that it holds outside the pool.
+    pub fn unpooled_bytes(&self) -> usize {
+        size_of::<Self>() + self.block.capacity()
+    }
+
     /// Whether it has outgrown one block.
     pub fn is_large(&self) -> bool {
         self.bytes_before_block > 0

@@ -1,5 +1,6 @@
 //! The replication slot, and the proof that it still leads on from the end of our log.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rowcast_capture::{Capture, Finding};
@@ -10,6 +11,8 @@ use super::Publications;
 use crate::catalog::Oid;
 use crate::server::Server;
 use crate::wire::{Connection, unexpected};
+
+const EXPLAIN_WAIT_AFTER: Duration = Duration::from_secs(1);
 
 /// Which database a log was filled from, and through what.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,18 +129,20 @@ pub fn open_slot(replication: &mut Connection, name: &str, capture: &Capture) ->
 }
 
 fn create(replication: &mut Connection, name: &str, capture: &Capture) -> Result<Scn> {
-    let writers: u32 = replication.one(
-        "SELECT to_json((SELECT count(*) FROM pg_prepared_xacts) + count(*)) FROM pg_stat_activity
-         WHERE backend_xid IS NOT NULL AND coalesce(state <> 'active' OR xact_start < now() - interval '2 s', true)",
-    )?;
-    if writers > 0 {
-        capture.observer.notice(&Finding::ok("waiting for the transactions that are open now to end"));
-    }
-    // That wait has no limit of ours. TCP keepalives still find a dead server.
-    let patience = std::mem::replace(&mut replication.patience, Duration::MAX);
     let lifetime = if capture.settings.is_durable { "" } else { "TEMPORARY" };
-    let made = replication
-        .texts(&format!("CREATE_REPLICATION_SLOT {name} {lifetime} LOGICAL pgoutput NOEXPORT_SNAPSHOT"))?;
+    let command = format!("CREATE_REPLICATION_SLOT {name} {lifetime} LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+    // The server waits for open transactions, with no limit of ours. TCP keepalives still find it dead.
+    let patience = std::mem::replace(&mut replication.patience, Duration::MAX);
+    let observer = &capture.observer;
+    let made = std::thread::scope(|scope| {
+        let (_creating, done) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if done.recv_timeout(EXPLAIN_WAIT_AFTER) == Err(RecvTimeoutError::Timeout) {
+                observer.notice(&Finding::ok("waiting for the transactions that are open now to end"));
+            }
+        });
+        replication.texts(&command)
+    })?;
     replication.patience = patience;
     made.get(1).and_then(|start| parse_lsn(start)).ok_or_else(|| unexpected("a slot"))
 }

@@ -33,7 +33,7 @@ use crate::wire::{Connection, literal};
 const PIECE_TIME: Duration = Duration::from_millis(200);
 /// How long the reading transaction may stand open while the stream catches up.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
-const MOST_HELD: usize = 20_000;
+const MOST_HELD_BYTES: usize = 8 << 20;
 const MOST_REREADS: usize = 10_000;
 const RETRY_SOON: Duration = Duration::from_millis(5);
 const RETRY_LATER: Duration = Duration::from_millis(200);
@@ -206,6 +206,7 @@ impl PostgresSession {
         }
         let (end, started) = (barrier(&mut self.sql)?, Instant::now());
         self.feed.stream.ask_position()?;
+        let mut held_bytes = 0;
         while self.feed.passed < end {
             let Some(commit) = self.feed.next_commit(capture, &mut self.sql, &mut self.tables)? else {
                 if started.elapsed() > CATCH_UP_PATIENCE {
@@ -224,8 +225,9 @@ impl PostgresSession {
                 self.log_commit(capture, commit)?;
                 continue;
             }
+            held_bytes += commit.events.unpooled_bytes();
             held.push(commit);
-            if (writes && is_seen) || has_ddl || held.len() > MOST_HELD {
+            if (writes && is_seen) || has_ddl || held_bytes > MOST_HELD_BYTES {
                 return Ok(false);
             }
         }

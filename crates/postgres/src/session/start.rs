@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, Level};
+use rowcast_capture::Capture;
 use rowcast_model::{Error, ErrorKind, Filter, NameCase, Result, Scn};
 
 use super::PostgresSession;
@@ -57,10 +57,7 @@ pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) 
     capture.writer.advance(from);
 
     let tables = Tables::load(capture, filter, origin.publications.clone())?;
-    if capture.settings.snapshot {
-        let wanted: Vec<_> = tables.known.values().collect();
-        capture.snapshot_all_once(wanted.iter().map(|table| job_name(table.oid)))?;
-    }
+    capture.snapshot_all_once(tables.known.keys().copied().map(job_name))?;
     for warning in unlogged_warnings(&mut sql, &tables.filter)? {
         capture.warn_once(warning);
     }
@@ -112,20 +109,15 @@ fn set_up(
     let mut server = Server::read(sql)?;
     first_problem([server.free_slot()])?;
     let tables = describe_all(sql)?;
+    install::try_manage(sql, &mut server)?;
+    first_problem(server.publishing(sql, &tables, filter)?)?;
     if capture.settings.snapshot {
         let wanted: Vec<_> = tables.iter().filter(|table| filter.passes(&table.name)).collect();
-        first_problem(server.publishing(sql, &tables, filter)?.into_iter().filter(|_| !server.may_manage))?;
         server
             .unreadable(sql, &wanted)?
             .into_iter()
             .next()
             .map_or(Ok(()), |finding| Err(Error::from(finding)))?;
-    }
-    install::try_manage(sql, &mut server)?;
-    for finding in server.publishing(sql, &tables, filter)? {
-        if finding.level == Level::Problem {
-            return Err(finding.into());
-        }
     }
     let publications = install::create_publications(sql, &server)?;
 

@@ -3,6 +3,7 @@
 use rowcast_model::{Error, ErrorKind};
 
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";
+pub const WRONG_PASSWORD: &str = "28P01";
 pub const DEADLOCK: &str = "40P01";
 pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
 pub const NOT_IN_PREREQUISITE_STATE: &str = "55000";
@@ -44,7 +45,7 @@ impl SqlError {
 fn meaning(state: &str) -> (ErrorKind, Option<&'static str>) {
     use ErrorKind::{Busy, Failed, Gap, Unreachable};
     match state {
-        "28P01" => (
+        WRONG_PASSWORD => (
             Failed,
             Some("give the right password in the URL (percent-encoded), in PGPASSWORD, or in ~/.pgpass"),
         ),

@@ -50,7 +50,7 @@ pub fn log_in(connection: &mut Connection, config: &Config, for_replication: boo
         .chain(for_replication.then_some(("replication", "database")))
         .chain(SETTINGS);
     send(connection, |out| frontend::startup_message(parameters, out))?;
-    authenticate(connection, config)?;
+    authenticate(connection, config).map_err(|error| passfile::blame(error, config))?;
     loop {
         match connection.receive()? {
             (b'Z', _) => break,

@@ -2,6 +2,7 @@
 
 use rowcast_model::{Error, Result};
 
+use super::error::{SqlError, WRONG_PASSWORD};
 use crate::config::Config;
 
 pub fn password(config: &Config) -> Result<String> {
@@ -22,9 +23,20 @@ pub fn password(config: &Config) -> Result<String> {
     find(&String::from_utf8_lossy(&std::fs::read(path).map_err(failed)?), config).ok_or_else(missing)
 }
 
+/// Says so if a refused password came from the file, which the user may not have had in mind.
+pub fn blame(mut failure: SqlError, config: &Config) -> SqlError {
+    if let Some(path) =
+        config.passfile.as_ref().filter(|_| config.password.is_none() && failure.is(&[WRONG_PASSWORD]))
+    {
+        failure.error.fix =
+            Some(format!("correct the password in {}; spaces at the end of its line count", path.display()));
+    }
+    failure
+}
+
 fn find(text: &str, config: &Config) -> Option<String> {
     let port = config.port.to_string();
-    let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.starts_with('#'));
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.starts_with('#'));
     lines.map(fields).find_map(|fields| {
         let [host, others @ .., password] = fields.first_chunk::<5>()?;
         let host_matches =
@@ -59,5 +71,15 @@ mod tests {
             "\u{feff}# *:*:*:*:no\r\n\r\nshort:line\r\ndb:8:*:*:no\r\n*:7:shop:ann:a\\:b\\\\\r\n*:*:*:*:late";
         assert_eq!(find(text, &config).as_deref(), Some("a:b\\"));
         assert_eq!(find("db:7:shop:bob:no", &config), None);
+        assert_eq!(find("db:7:shop:bob:no\r*:*:*:ann:yes\r", &config).as_deref(), Some("yes"));
+    }
+
+    #[test]
+    fn a_refused_password_is_traced_to_the_file() {
+        let fix_for = |url| {
+            blame(SqlError::parse(b"C28P01\0"), &Config::parse(url, |_| None).unwrap()).error.fix.unwrap()
+        };
+        assert!(fix_for("postgres://ann@db/shop?passfile=/secrets").contains("/secrets"));
+        assert!(!fix_for("postgres://ann:pw@db/shop?passfile=/secrets").contains("/secrets"));
     }
 }
