@@ -63,3 +63,24 @@ fn catching_up_includes_a_snapshot_that_is_found_due_during_another() {
     assert_eq!(on_table(&output.events, "snapshot_end", "b").len(), 1);
     consumer.assert_has(&["a", "b"]);
 }
+
+#[test]
+fn a_snapshot_follows_an_old_backlog_beside_a_busy_database() {
+    let db = Database::dedicated(&[]);
+    let other_db = Database::create(&db.server, "");
+    let mut neighbour = other_db.session();
+    neighbour.batch_execute("CREATE TABLE noise (n int)").unwrap();
+    db.run("CREATE TABLE t (id int PRIMARY KEY)");
+    let mut consumer = Consumer::start_with(&db, Replay::lenient(), &[]);
+    db.run("INSERT INTO t VALUES (1)");
+    db.run("SELECT pg_sleep(1.1)");
+    consumer.args.push("--snapshot".into());
+
+    let mut running = consumer.tail().start();
+    running.wait_for("the snapshot ends", |output| {
+        neighbour.batch_execute("INSERT INTO noise VALUES (1)").unwrap();
+        !on_table(&output.events, "snapshot_end", "t").is_empty()
+    });
+    consumer.replay.feed(&running.stop().succeeded());
+    consumer.assert_has(&["t"]);
+}
