@@ -191,7 +191,10 @@ impl SqliteSession {
         self.database.write(Patience::For(CLOSING_PATIENCE), || self.reader.leave(&self.database))
     }
 
-    fn release_all(&mut self) -> Outcome<()> {
+    fn release_all(&mut self, capture: &Capture) -> Outcome<()> {
+        // After a stop, the log may have dropped the last batch that we read.
+        let Some(synced) = Resume::load(capture)? else { return Ok(()) };
+        self.resume = synced;
         self.snapshots = Snapshots::default();
         let started = Instant::now();
         while !self.release(Patience::For(CLOSING_PATIENCE / 5))? && started.elapsed() < CLOSING_PATIENCE {
@@ -228,7 +231,7 @@ impl Session for SqliteSession {
 
     fn close(mut self: Box<Self>, capture: &mut Capture) -> Result<()> {
         capture.writer.sync()?;
-        match if self.reader.is_durable { self.release_all() } else { self.leave() } {
+        match if self.reader.is_durable { self.release_all(capture) } else { self.leave() } {
             // The next run releases what this one could not.
             Err(failure) if failure.is_busy() && self.reader.is_durable => Ok(()),
             Err(failure) if failure.is_busy() => {

@@ -137,7 +137,7 @@ fn shown(value: ValueRef) -> Value {
 /// Follows a database with a state of its own.
 pub struct Consumer<'a> {
     app: &'a App,
-    state: TempDir,
+    pub state: TempDir,
     pub replay: Replay,
 }
 

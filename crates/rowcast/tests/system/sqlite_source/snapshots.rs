@@ -1,9 +1,12 @@
 //! Snapshots in pieces, under writes, and interrupted.
 
+use std::path::Path;
+
 use super::harness::{App, Consumer, JOURNAL_MODES, numbers, snapshotted};
 use super::writers::Writers;
 use crate::support::events::{text, with_op};
 use crate::support::replay::Replay;
+use crate::support::wait::wait_until;
 
 #[test]
 fn pieces_of_one_row_cover_any_key_once() {
@@ -98,4 +101,29 @@ fn a_vacuum_in_the_middle_of_a_keyless_snapshot_loses_no_row() {
     consumer.catch_up_with(&["--snapshot", "--snapshot-rows", "10"]);
     writers.stop();
     consumer.follow();
+}
+
+fn holds_spill_file(directory: &Path) -> bool {
+    let mut paths = std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.any(|path| path.extension().is_some_and(|suffix| suffix == "spill") || holds_spill_file(&path))
+}
+
+#[test]
+fn a_stop_while_a_keyless_table_is_delivered_loses_no_change() {
+    let app = App::new(&format!(
+        "CREATE TABLE keyless(v); CREATE TABLE written(id INTEGER PRIMARY KEY);
+         {} INSERT INTO keyless SELECT i FROM n",
+        numbers(1_500_000)
+    ));
+    let writers = Writers::start(&app, 1, 9, |connection, _| {
+        connection.execute_batch("INSERT INTO written DEFAULT VALUES").unwrap();
+    });
+    let mut consumer = Consumer::new(&app, Replay::awaiting_snapshots());
+    let running = consumer.tail().args(["--snapshot", "--pool-size", "1M"]).start();
+    // Only the piece with the whole table is large enough to spill.
+    wait_until("the table is being delivered", || holds_spill_file(consumer.state.path()));
+    consumer.replay.feed(&running.stop().succeeded());
+    writers.stop();
+    consumer.catch_up_with(&["--tables", "written"]);
+    consumer.replay.assert_table("main", "written", &app.rows("written"));
 }
