@@ -135,6 +135,7 @@ fn keeps_values(old: &Definition, new: &Definition) -> bool {
         && match new.columns.strip_prefix(old.columns.as_slice()) {
             // Some migration tools rebuild a table and then put its triggers back.
             Some([]) => old.sql == new.sql,
+            _ if old.place != new.place => false,
             Some(added) => !added.iter().any(|column| column.fills_itself),
             None => new.columns.iter().all(|column| remaining.any(|old| old == column)),
         }

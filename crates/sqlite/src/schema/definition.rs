@@ -8,6 +8,10 @@ pub struct Definition {
     pub name: String,
     /// Its `CREATE TABLE` statement.
     pub sql: String,
+    /// Its rowid in `sqlite_master` and its root page. `ALTER TABLE` keeps both, and a rebuild does not.
+    /// Only a hint, as `VACUUM` changes them too.
+    #[serde(default)]
+    pub place: (i64, i64),
     pub columns: Vec<Column>,
     /// Empty if the table has no primary key that we can order by. It then has a `rowid`.
     pub key: Vec<KeyPart>,
@@ -115,13 +119,24 @@ impl Definition {
         self.key_columns().chain(rest).collect()
     }
 
+    /// The type to `CAST` a value to, for it to be compared as the column's values are.
+    pub fn affinity(&self, column_name: &str) -> Option<&'static str> {
+        let column = self.columns.iter().find(|column| column.name == column_name)?;
+        match column.kind() {
+            Kind::Text => Some("TEXT"),
+            Kind::Binary => None,
+            _ if column.type_name.is_empty() || column.type_name.eq_ignore_ascii_case("any") => None,
+            _ => Some("NUMERIC"),
+        }
+    }
+
     /// Whether the column keeps 1 and 1.0 apart, although they compare as equal.
     pub fn mixes_numbers(&self, column: usize) -> bool {
         matches!(self.columns[column].kind(), Kind::Any | Kind::Binary)
     }
 
     pub fn without_hints(&self) -> Self {
-        let mut plain = self.clone();
+        let mut plain = Self { place: (0, 0), ..self.clone() };
         plain.uniques.iter_mut().filter_map(|unique| unique.index.as_mut()).for_each(|index| index.rowid = 0);
         plain
     }

@@ -126,7 +126,26 @@ impl IndexSql {
     }
 }
 
-/// A column's default as an expression, if it is a plain one that calls no function.
+/// Whether an expression is sure to give a value, and the same one throughout a statement.
+pub fn cannot_fail(expression: &str) -> bool {
+    const HARMLESS_BEFORE_BRACKET: &str = "and or not in is case when then else cast coalesce ifnull nullif iif \
+        lower upper trim ltrim rtrim substr length date time datetime julianday strftime unixepoch";
+    tokenize(expression).windows(2).all(|pair| {
+        let (token, next) = (pair[0], pair[1]);
+        let is_call = token.name().is_some() && next.is("(");
+        let is_json_arrow = token.is("-") && next.is(">");
+        !is_json_arrow
+            && !["regexp", "match", "escape"].iter().any(|operator| token.is(operator))
+            && (!is_call || HARMLESS_BEFORE_BRACKET.split(' ').any(|word| token.is(word)))
+    })
+}
+
+/// Whether a `CREATE VIRTUAL TABLE` statement sets this option.
+pub fn has_option(sql: &str, option: &str) -> bool {
+    tokenize(sql).windows(2).any(|pair| pair[0].is(option) && pair[1].is("="))
+}
+
+/// A column's default as an expression, if a trigger can work it out too.
 pub fn plain_default(sql: &str) -> Option<String> {
     const KEYWORDS: [&str; 6] =
         ["null", "true", "false", "current_time", "current_date", "current_timestamp"];
@@ -134,7 +153,7 @@ pub fn plain_default(sql: &str) -> Option<String> {
         [word] if !KEYWORDS.iter().any(|keyword| word.is(keyword)) => {
             Some(word.name().map_or_else(|| word.text.to_owned(), |text| quote_text(&text)))
         }
-        tokens if tokens.iter().any(|token| token.is("(")) => None,
+        _ if !cannot_fail(sql) => None,
         tokens => {
             let spaced =
                 |token: &Token| format!("{}{}", if token.follows_space { " " } else { "" }, token.text);

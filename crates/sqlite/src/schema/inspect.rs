@@ -83,8 +83,11 @@ pub fn table(
         fills_itself: column.is_generated
             || column.default.as_ref().is_some_and(|default| !default.eq_ignore_ascii_case("null")),
     };
+    let (sql, row) = stored.remove(&name).map(|table| (table.sql, table.rowid)).unwrap_or_default();
+    let root_page = database.find("SELECT rootpage FROM main.sqlite_master WHERE rowid = ?1", [row])?;
     Ok(Ok(Definition {
-        sql: stored.remove(&name).map(|table| table.sql).unwrap_or_default(),
+        sql,
+        place: (row, root_page.unwrap_or_default()),
         name,
         columns: readable.iter().map(column).collect(),
         key,

@@ -7,6 +7,8 @@ mod inspect;
 use std::collections::HashMap;
 
 pub use definition::{Definition, Input, KeyPart, Stored, Unique};
+pub use index_sql::cannot_fail;
+use index_sql::has_option;
 use rowcast_capture::Finding;
 use rowcast_model::{Filter, FilterLists, NameCase, TableName};
 
@@ -33,6 +35,8 @@ pub struct Schema {
     pub tables: Vec<Definition>,
     /// Wanted tables that cannot be captured, each with the reason.
     skipped: Vec<(TableName, &'static str)>,
+    /// Wanted shadow tables, each with the virtual table that it stores.
+    shadows: Vec<(TableName, TableName)>,
     all_names: Vec<TableName>,
 }
 
@@ -57,8 +61,17 @@ impl Schema {
                 continue;
             }
             schema.all_names.push(name.clone());
-            // The warning about a virtual table speaks for the shadow tables that store it.
-            if kind == "shadow" || !filters.iter().any(|filter| filter.passes(&name)) {
+            if !filters.iter().any(|filter| filter.passes(&name)) {
+                continue;
+            }
+            if kind == "shadow" {
+                match shadow_owner(&table, &stored) {
+                    Some(owner) => schema.shadows.push((name, table_name(owner))),
+                    // A trigger on it would make the whole schema unreadable to a defensive connection.
+                    None => {
+                        schema.skipped.push((name, "SQLite takes it for a shadow table unless it is renamed"))
+                    }
+                }
                 continue;
             }
             if kind == "virtual" {
@@ -84,13 +97,26 @@ impl Schema {
 
     /// What a reader with this filter should know that it does not get.
     pub fn warnings(&self, filter: &Filter) -> Vec<Finding> {
-        let skipped = self.skipped.iter().filter(|(name, _)| filter.passes(name)).map(|(name, reason)| {
+        // The warning about a virtual table speaks for the shadow tables that store it.
+        let shadows = self.shadows.iter().filter(|(_, owner)| !filter.passes(owner));
+        let shadows = shadows.map(|(name, _)| (name, "it is a shadow table of a virtual table"));
+        let skipped = self.skipped.iter().map(|(name, reason)| (name, *reason)).chain(shadows);
+        let skipped = skipped.filter(|(name, _)| filter.passes(name)).map(|(name, reason)| {
             Finding::warning(format!("{name} is not captured, because {reason}"))
                 .with_fix(format!("leave it out with --exclude-tables '{name}'"))
         });
         let unmatched = filter.unmatched(self.all_names.iter());
         skipped.chain(unmatched.iter().map(|entry| Finding::unmatched(entry))).collect()
     }
+}
+
+/// The virtual table that a shadow table stores. SQLite goes by the name alone, so it also takes the
+/// application's `X_content` for one where the full-text table `X` keeps no content of its own.
+fn shadow_owner<'a>(table: &str, stored: &'a HashMap<String, Stored>) -> Option<&'a str> {
+    let (owner, suffix) = table.rsplit_once('_')?;
+    let (owner, Stored { sql, .. }) = stored.iter().find(|(name, _)| name.eq_ignore_ascii_case(owner))?;
+    let is_external = has_option(sql, "content") && !has_option(sql, "contentless_unindexed");
+    (!(is_external && suffix.eq_ignore_ascii_case("content"))).then_some(owner)
 }
 
 pub struct StoredTrigger {

@@ -8,19 +8,31 @@ use super::ROW;
 use super::rows::{all, equals, is_at};
 use super::statements::{Statements, fallbacks};
 use crate::journal::Op;
-use crate::schema::{Definition, Input, Stored, Unique, quote_text};
+use crate::schema::{Definition, Input, Stored, Unique, cannot_fail, quote_text};
 
 /// SQLite loads every column past this many for a trigger that names any one of them.
 const COLUMNS_LOADED_ON_DEMAND: usize = 32;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Write {
+    Insert,
+    Update,
+}
+
 pub fn before_insert(write: &Statements) -> String {
-    write.table.uniques.iter().map(|unique| suspect(write, &conflicts(write.table, unique))).collect()
+    write
+        .table
+        .uniques
+        .iter()
+        .map(|unique| suspect(write, &conflicts(write.table, unique, Write::Insert)))
+        .collect()
 }
 
 /// The trigger's event and body. It fires only for an update that can touch the index.
 pub fn before_update(write: &Statements, unique: &Unique) -> (String, String) {
     let is_itself = is_at(write.table, |name| format!("old.{name}"));
-    let body = suspect(write, &format!("{} AND NOT ({is_itself})", conflicts(write.table, unique)));
+    let body =
+        suspect(write, &format!("{} AND NOT ({is_itself})", conflicts(write.table, unique, Write::Update)));
     if unique.inputs.is_empty() || unique.inputs.iter().any(|input| input.is_generated) {
         // SQLite computes a generated column of `new` from only those columns that triggers name.
         return ("BEFORE UPDATE".into(), body + &write.mention_columns(COLUMNS_LOADED_ON_DEMAND + 1));
@@ -45,11 +57,11 @@ fn input_names(unique: &Unique) -> Vec<String> {
 }
 
 /// Whether `ROW` is in the way of `new`.
-fn conflicts(table: &Definition, unique: &Unique) -> String {
+fn conflicts(table: &Definition, unique: &Unique, write: Write) -> String {
     let terms = unique.terms.iter().map(|term| {
         let new = match term.input {
             Some(input) => new_value(&unique.inputs[input]),
-            None => new_expression(&term.sql, unique),
+            None => new_expression(&term.sql, table, unique, write),
         };
         equals(&term.sql, &new, &term.collation)
     });
@@ -80,12 +92,33 @@ fn new_value(input: &Input) -> String {
         .map_or_else(|| value.clone(), |default| format!("coalesce({value}, {default})"))
 }
 
-fn new_expression(expression: &str, unique: &Unique) -> String {
-    let named = |input: &Input| format!("{} AS {}", new_value(input), quote_identifier(&input.name));
-    let inputs = Vec::from_iter(unique.inputs.iter().map(named).chain(["1".into()])).join(", ");
-    // The predicate may be what keeps the expression from failing.
-    format!(
-        "(SELECT {expression} FROM (SELECT {inputs}) WHERE {})",
-        unique.predicate.as_deref().unwrap_or("1")
-    )
+fn new_expression(expression: &str, table: &Definition, unique: &Unique, write: Write) -> String {
+    // A needless suspect does no harm, so the predicate is asked only if it may keep the expression from failing.
+    let predicate = unique.predicate.as_deref().filter(|_| !cannot_fail(expression)).unwrap_or("1");
+    let (mut plain, mut typed, mut casts_keep_values) = (Vec::new(), Vec::new(), Vec::new());
+    for input in &unique.inputs {
+        let (name, mut value) = (quote_identifier(&input.name), new_value(input));
+        if input.is_rowid && write == Write::Insert {
+            // A rowid that SQLite has yet to choose shows as -1.
+            let next =
+                format!("SELECT coalesce(max({ROW}.{name}), 0) + 1 FROM {} AS {ROW}", table.quoted_name());
+            value = format!("coalesce(nullif({value}, -1), ({next}))");
+        }
+        plain.push(format!("{value} AS {name}"));
+        // The columns of `new` have no affinity, so without a cast 1 would not equal '1'.
+        if let Some(affinity) = table.affinity(&input.name) {
+            let cast = format!("CAST({value} AS {affinity})");
+            casts_keep_values.push(format!("typeof({cast}) = typeof({value})"));
+            value = cast;
+        }
+        typed.push(format!("{value} AS {name}"));
+    }
+    let over = |mut inputs: Vec<String>| {
+        inputs.push("1".into());
+        format!("(SELECT {expression} FROM (SELECT {}) WHERE {predicate})", inputs.join(", "))
+    };
+    if casts_keep_values.is_empty() {
+        return over(plain);
+    }
+    format!("CASE WHEN {} THEN {} ELSE {} END", all(casts_keep_values), over(typed), over(plain))
 }

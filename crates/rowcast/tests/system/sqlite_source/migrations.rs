@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::harness::{App, Consumer, snapshotted};
-use crate::support::events::{on_table, pluck, with_op};
+use crate::support::events::{on_table, pluck, text, with_op};
 use crate::support::replay::Replay;
 
 const TABLE: &str = "CREATE TABLE t(id INTEGER PRIMARY KEY, a, b); INSERT INTO t VALUES (1, 'a', 'b')";
@@ -129,4 +129,31 @@ fn a_change_keeps_the_shape_that_its_table_had_then() {
         pluck(&with_op(&output.events, "insert"), "after"),
         json!([{"id": 2, "a": "gone", "b": "kept"}])
     );
+}
+
+#[test]
+fn a_rebuild_that_puts_the_triggers_back_is_not_taken_for_an_added_or_dropped_column() {
+    for auto_vacuum in ["NONE", "FULL"] {
+        for (columns, values) in [("a, b, c", "upper(a), b, 1"), ("a", "upper(a)")] {
+            let app = App::new(&format!("PRAGMA auto_vacuum = {auto_vacuum}; VACUUM; {TABLE}"));
+            let mut consumer = Consumer::started_with(&app, Replay::awaiting_snapshots());
+            let saved = app.query("SELECT sql FROM sqlite_master WHERE type = 'trigger' ORDER BY rowid");
+            app.run(&format!(
+                "CREATE TABLE u(id INTEGER PRIMARY KEY, {columns}); INSERT INTO u SELECT id, {values} FROM t;
+                 DROP TABLE t; ALTER TABLE u RENAME TO t"
+            ));
+            saved.iter().for_each(|trigger| app.run(text(trigger, "sql")));
+            assert_eq!(snapshotted(&consumer.catch_up()), ["t"], "{columns}");
+        }
+    }
+}
+
+#[test]
+fn a_vacuum_that_rowcast_has_seen_costs_a_later_migration_no_snapshot() {
+    let app = App::new(&format!("CREATE TABLE gone(a); {TABLE}; DROP TABLE gone"));
+    let mut consumer = Consumer::started(&app);
+    for migration in ["VACUUM", "ALTER TABLE t ADD c"] {
+        app.run(migration);
+        assert!(consumer.follow().is_empty());
+    }
 }

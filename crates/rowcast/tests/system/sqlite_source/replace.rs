@@ -150,3 +150,32 @@ fn a_replace_through_an_index_made_while_rowcast_was_away_brings_a_snapshot() {
     app.run("REPLACE INTO t VALUES (3, 1)");
     assert_eq!(consumer.follow(), ["delete 2", "insert 3"]);
 }
+
+#[test]
+fn a_partial_index_replaces_whatever_its_predicate_asks_of_the_new_row() {
+    for term in ["doc", "lower(doc)", "json_extract(doc, '$')", "CASE WHEN active = '1' THEN doc END"] {
+        for predicate in ["id > 1000", "active = '1'", "code = 5"] {
+            let schema = format!(
+                "CREATE TABLE t(id INTEGER PRIMARY KEY, doc TEXT, active INTEGER, code TEXT);
+                 CREATE UNIQUE INDEX i ON t({term}) WHERE {predicate}; INSERT INTO t VALUES (1001, '7', 1, '5')"
+            );
+            let writes = "REPLACE INTO t VALUES (NULL, '7', 1, '5')";
+            assert_changes(&schema, writes, &["delete 1001", "insert 1002"]);
+        }
+    }
+}
+
+#[test]
+fn a_predicate_on_a_rowid_yet_to_be_chosen_still_keeps_an_expression_from_failing() {
+    let schema = "CREATE TABLE t(id INTEGER PRIMARY KEY, doc);
+                  CREATE UNIQUE INDEX i ON t(json_extract(doc, '$')) WHERE id > 1000";
+    assert_changes(schema, "INSERT INTO t(doc) VALUES ('not json')", &["insert 1"]);
+}
+
+#[test]
+fn a_null_replaces_through_a_default_that_calls_a_date_function() {
+    // A fixed day, so that the test holds at midnight.
+    let schema = "CREATE TABLE t(id INTEGER PRIMARY KEY, day TEXT NOT NULL DEFAULT (date('2020-01-01', '+1 day')) UNIQUE);
+                  INSERT INTO t(id) VALUES (1)";
+    assert_changes(schema, "REPLACE INTO t VALUES (2, NULL)", &["delete 1", "insert 2"]);
+}

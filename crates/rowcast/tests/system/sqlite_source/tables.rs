@@ -197,3 +197,26 @@ fn the_old_values_of_a_keyless_row_are_found_past_what_other_triggers_write() {
     app.run_in_shell("UPDATE t SET rowid = rowid + 10, v = 5; DELETE FROM t");
     assert_eq!(consumer.follow().iter().filter(|change| change.starts_with("delete")).count(), 2);
 }
+
+#[test]
+fn a_content_table_that_is_named_like_a_shadow_table_draws_its_own_warning() {
+    let app = App::new(
+        "CREATE TABLE docs_content(id INTEGER PRIMARY KEY, body);
+         CREATE VIRTUAL TABLE docs USING fts5(body, content='docs_content')",
+    );
+    let output = Consumer::new(&app, Replay::strict()).catch_up_with(&[]);
+    assert!(output.stderr.contains("main.docs_content is not captured"), "{}", output.stderr);
+    assert!(!output.stderr.contains("docs_data"), "{}", output.stderr);
+
+    // Such a connection could not load a schema with a trigger on that table.
+    let wary = rusqlite::Connection::open(&app.path).unwrap();
+    wary.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true).unwrap();
+    assert_eq!(wary.query_row("SELECT count(*) FROM docs_content", [], |row| row.get(0)), Ok(0));
+}
+
+#[test]
+fn a_shadow_table_that_is_wanted_without_its_virtual_table_draws_a_warning() {
+    let app = App::new("CREATE VIRTUAL TABLE docs USING fts5(body)");
+    let output = app.tail().args(["--until-caught-up", "--tables", "docs_content"]).run().succeeded();
+    assert!(output.stderr.contains("main.docs_content is not captured"), "{}", output.stderr);
+}
