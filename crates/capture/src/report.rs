@@ -1,6 +1,6 @@
 //! What capture tells people.
 
-use rowcast_model::TableName;
+use rowcast_model::{Filter, TableName};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -38,11 +38,14 @@ impl Finding {
         Self { fix: Some(fix.into()), ..self }
     }
 
-    /// The warning for an entry of `Filter::unmatched`.
-    pub fn unmatched(entry: &str) -> Self {
-        Self::warning(format!("there is no table {entry} now")).with_fix(
-            "check the spelling, and use double quotes for upper case; or ignore this if it is made later",
-        )
+    /// A warning for each entry of the filter that matches none of `existing`.
+    pub fn unmatched<'a>(filter: &Filter, existing: impl Iterator<Item = &'a TableName>) -> Vec<Self> {
+        let warning = |entry| {
+            Self::warning(format!("there is no table {entry} now")).with_fix(
+                "check the spelling, and use double quotes for upper case; or ignore this if it is made later",
+            )
+        };
+        filter.unmatched(existing).into_iter().map(warning).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use rowcast_model::{FilterLists, NameCase, Result};
 
 use crate::catalog::describe_all;
 use crate::config::Config;
-use crate::install::{Publications, SCRIPT_FIX};
+use crate::install::{OUR_SLOTS, Publications, SCRIPT_FIX};
 use crate::server::{Server, first_problem, inserts_only_warning, unlogged_warnings};
 use crate::wire::Connection;
 
@@ -39,12 +39,7 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     let publications = Publications::for_server(&server);
     findings.push(Finding::ok(format!("tables to capture: {}", wanted.len())));
     findings.extend(server.publishing(sql, &tables, &filter)?);
-    findings.extend(
-        filter
-            .unmatched(tables.iter().map(|table| &table.name))
-            .iter()
-            .map(|entry| Finding::unmatched(entry)),
-    );
+    findings.extend(Finding::unmatched(&filter, tables.iter().map(|table| &table.name)));
     findings.extend(wanted.iter().filter_map(|table| inserts_only_warning(table, &publications)));
     findings.extend(unlogged_warnings(sql, &filter)?);
     findings.extend(server.unreadable(sql, &wanted)?);
@@ -53,10 +48,10 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
 }
 
 fn risks_to_the_server(sql: &mut Connection) -> Result<Vec<Finding>> {
-    let idle_slots: Vec<(String, String)> = sql.all(
+    let idle_slots: Vec<(String, String)> = sql.all(&format!(
         "SELECT json_build_array(slot_name, pg_size_pretty(coalesce(pg_current_wal_lsn() - restart_lsn, 0)))
-         FROM pg_replication_slots WHERE starts_with(slot_name, 'rowcast_') AND database = current_database() AND NOT active",
-    )?;
+         FROM {OUR_SLOTS} AND NOT active"
+    ))?;
     let idle = |(name, held)| {
         Finding::warning(format!("the slot {name} has no reader now, and holds {held} of WAL"))
             .with_fix(format!("run its reader again; or, if that is gone for good, SELECT pg_drop_replication_slot('{name}');"))

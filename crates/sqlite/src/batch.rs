@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rowcast_capture::Capture;
-use rowcast_log::Transaction;
+use rowcast_log::{Transaction, Writer};
 use rowcast_model::{Ddl, Result, RowWriter, Scn, UnixMicros, quote_identifier};
 
 use crate::failure::Outcome;
@@ -76,10 +76,7 @@ impl Batch {
     }
 
     pub fn commit(self, capture: &mut Capture) -> Result<()> {
-        if !self.transaction.is_empty() {
-            let scn = Scn(capture.writer.head().scn.0 + 1);
-            capture.writer.commit(self.transaction, scn, 0, self.time)?;
-        }
+        commit_at_next_scn(&mut capture.writer, self.transaction, self.time)?;
         for (table, reason) in self.snapshots {
             match reason {
                 Some(reason) => capture.snapshot_again(&table, &table_name(&table), &reason)?,
@@ -172,6 +169,14 @@ impl Batch {
     fn snapshot(&mut self, captured: &Captured, reason: &str) {
         self.snapshots.insert(captured.table().name.clone(), Some(reason.to_owned()));
     }
+}
+
+/// SQLite has no SCN of its own, so the log counts them. An empty transaction takes none.
+pub fn commit_at_next_scn(writer: &mut Writer, transaction: Transaction, time: UnixMicros) -> Result<()> {
+    if transaction.is_empty() {
+        return Ok(());
+    }
+    writer.commit(transaction, Scn(writer.head().scn.0 + 1), 0, time)
 }
 
 fn row_of(entry: Option<&Entry>) -> impl FnOnce(&mut RowWriter) -> Result<()> {

@@ -52,16 +52,19 @@ impl Reader {
 
     /// Registers with no position yet; `acknowledge` sets it.
     pub fn register(&self, database: &Database, filter: &Filter) -> Outcome<()> {
-        database.run(
-            &format!("DELETE FROM main.rowcast_readers WHERE id = ?1 OR NOT {IS_CURRENT}"),
-            [&self.id],
-        )?;
+        self.unregister(database)?;
         database.run(
             "INSERT INTO main.rowcast_readers VALUES (?1, 0, julianday('now') + ?2, ?3)",
             params![self.id, self.lease_days(), serde_json::to_string(filter)?],
         )?;
         self.renewed_at.set(SystemTime::now());
         Ok(())
+    }
+
+    /// Removes this reader's row, and those whose leases have run out.
+    fn unregister(&self, database: &Database) -> Outcome<()> {
+        let sql = format!("DELETE FROM main.rowcast_readers WHERE id = ?1 OR NOT {IS_CURRENT}");
+        database.run(&sql, [&self.id]).map(drop)
     }
 
     /// The filter that the triggers serve for this reader.
@@ -134,10 +137,7 @@ impl Reader {
         if objects::installation(database)?.is_none() {
             return Ok(());
         }
-        database.run(
-            &format!("DELETE FROM main.rowcast_readers WHERE id = ?1 OR NOT {IS_CURRENT}"),
-            [&self.id],
-        )?;
+        self.unregister(database)?;
         if filters(database)?.is_empty() {
             objects::remove(database).map(drop)
         } else {

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use rowcast_capture::{Capture, Finding, Session};
-use rowcast_model::{Result, Scn};
+use rowcast_model::Result;
 
-use crate::batch::{Batch, drop_table_ddl};
+use crate::batch::{Batch, commit_at_next_scn, drop_table_ddl};
 use crate::coverage::Coverage;
 use crate::database::{Database, Patience};
 use crate::failure::{Failure, Outcome};
@@ -167,10 +167,7 @@ impl SqliteSession {
         for table in self.layouts.live_tables().filter(|table| !schema.has_table(table)) {
             drops.ddl(&drop_table_ddl(table))?;
         }
-        if !drops.is_empty() {
-            let scn = Scn(capture.writer.head().scn.0 + 1);
-            capture.writer.commit(drops, scn, 0, SystemTime::now().into())?;
-        }
+        commit_at_next_scn(&mut capture.writer, drops, SystemTime::now().into())?;
         (self.resume, self.layouts, self.snapshots) = (resume, Layouts::new(filter), Snapshots::default());
         (self.covered_version, self.is_caught_up) = (None, false);
         self.releases = Releases::new(Instant::now());

@@ -64,6 +64,10 @@ impl TableFacts {
         self.columns.iter().find(|column| column.name == name)
     }
 
+    pub fn leaf_oids(&self) -> Vec<Oid> {
+        self.leaves.iter().map(|leaf| leaf.oid).collect()
+    }
+
     pub fn has_leaf(&self, oid: Oid) -> bool {
         self.leaves.iter().any(|leaf| leaf.oid == oid) || self.leaves_seen_in_stream.contains(&oid)
     }

@@ -3,7 +3,7 @@
 use rowcast_model::{Result, Scn};
 use serde::Deserialize;
 
-use crate::wire::{Connection, unexpected};
+use crate::wire::Connection;
 
 /// A transaction id as the stream gives it: the low 32 bits, which wrap round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -56,8 +56,7 @@ pub fn barrier(sql: &mut Connection) -> Result<Scn> {
     if inserted == flushed {
         return Ok(Scn(flushed));
     }
-    let lsn = sql.all("SELECT to_json(pg_logical_emit_message(true, 'rowcast', '') - '0/0')")?.pop();
-    lsn.map(Scn).ok_or_else(|| unexpected("an empty answer"))
+    Ok(Scn(sql.one("SELECT to_json(pg_logical_emit_message(true, 'rowcast', '') - '0/0')")?))
 }
 
 #[cfg(test)]

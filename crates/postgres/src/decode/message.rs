@@ -3,7 +3,7 @@
 use rowcast_model::{Scn, TableName, UnixMicros};
 
 use crate::catalog::{Oid, Xid};
-use crate::wire::{EPOCH_MICROS, Input};
+use crate::wire::Input;
 
 pub enum Message<'a> {
     Begin(Xid),
@@ -112,11 +112,7 @@ pub fn parse(mut input: &[u8], in_stream: bool) -> Option<(Message<'_>, Option<X
             let streamed = if tag == b'c' { Some(Xid(input.take_u32()?)) } else { None };
             input.take_bytes(9)?;
             let end = Scn(input.take_u64()?);
-            Message::Commit {
-                streamed,
-                end,
-                time: UnixMicros((input.take_u64()? as i64).saturating_add(EPOCH_MICROS)),
-            }
+            Message::Commit { streamed, end, time: input.take_time()? }
         }
         b'S' => Message::StreamStart(Xid(input.take_u32()?)),
         b'E' => Message::StreamStop,

@@ -29,7 +29,7 @@ const BY_ADMINISTRATOR: &str = "Rowcast capture, version 1, kept until rowcast u
 const BY_READER: &str = "Rowcast capture, version 1, kept while it has readers";
 /// The advisory lock under which readers set up and clean up, one at a time.
 const SETUP_LOCK: i64 = i64::from_be_bytes(*b"rowcast\0");
-const OUR_SLOTS: &str =
+pub const OUR_SLOTS: &str =
     "pg_replication_slots WHERE starts_with(slot_name, 'rowcast_') AND database = current_database()";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -64,10 +64,10 @@ impl PostgresSession {
         // After all that moves the stream, so that no goal is reached with a look before it unapplied.
         self.watch.poll_if_due(&mut self.sql, &self.tables, Some(self.feed.passed))?;
         while let Some(observation) = self.watch.take_ready(self.feed.passed) {
-            let before = self.tables.known.clone();
-            self.tables.apply_observation(capture, &mut self.feed.decoder, &mut self.sql, &observation)?;
-            let changed = observation.tables.iter().filter(|table| before.get(&table.oid) != Some(table));
+            let changed =
+                observation.tables.iter().filter(|table| self.tables.known.get(&table.oid) != Some(table));
             changed.for_each(|table| self.snapshotter.forget_writers(table.oid));
+            self.tables.apply_observation(capture, &mut self.feed.decoder, &mut self.sql, &observation)?;
         }
 
         let passed = self.feed.passed;

@@ -75,7 +75,7 @@ impl Snapshotter {
     /// Publishing a table does not wait for its writers, and what they wrote until then is not in the
     /// stream. So the snapshot must see them commit.
     fn early_writers_are_done(&mut self, sql: &mut Connection, table: &TableFacts) -> Result<bool> {
-        let leaves: Vec<Oid> = table.leaves.iter().map(|leaf| leaf.oid).collect();
+        let leaves = table.leaf_oids();
         let writers: Vec<String> = sql.all(&format!(
             "SELECT to_json(virtualtransaction) FROM pg_locks WHERE mode = 'RowExclusiveLock' AND relation = ANY (ARRAY{leaves:?}::oid[])
                AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
@@ -177,7 +177,7 @@ impl PostgresSession {
             table.own_rows(),
             Visibility::SQL,
             literal(table.name.quoted()),
-            table.leaves.iter().map(|leaf| leaf.oid).collect::<Vec<_>>(),
+            table.leaf_oids(),
         ));
         match opened {
             Ok((visibility, oid, rows)) => Ok(Some(View {

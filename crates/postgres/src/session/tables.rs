@@ -40,7 +40,7 @@ impl Tables {
             capture.writer.set_note(&note_key(earlier.oid), None);
         }
         let names = observation.tables.iter().map(|table| &table.name);
-        filter.unmatched(names).iter().for_each(|entry| capture.warn_once(Finding::unmatched(entry)));
+        Finding::unmatched(filter, names).into_iter().for_each(|warning| capture.warn_once(warning));
         for table in observation.tables.iter().filter(|table| filter.passes(&table.name)) {
             capture.store(&note_key(table.oid), table)?;
         }

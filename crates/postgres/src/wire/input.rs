@@ -1,5 +1,10 @@
 //! Takes the protocol's fields off the front of a slice.
 
+use rowcast_model::UnixMicros;
+
+/// PostgreSQL counts time from the year 2000.
+pub const EPOCH_MICROS: i64 = 946_684_800_000_000;
+
 pub trait Input<'a> {
     fn take_bytes(&mut self, count: usize) -> Option<&'a [u8]>;
     /// Text that ends with a zero byte.
@@ -23,6 +28,11 @@ pub trait Input<'a> {
     #[inline]
     fn take_u64(&mut self) -> Option<u64> {
         Some(u64::from_be_bytes(self.take_bytes(8)?.try_into().ok()?))
+    }
+
+    #[inline]
+    fn take_time(&mut self) -> Option<UnixMicros> {
+        Some(UnixMicros((self.take_u64()? as i64).saturating_add(EPOCH_MICROS)))
     }
 }
 

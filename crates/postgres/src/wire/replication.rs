@@ -8,10 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 use rowcast_model::{Error, Result, Scn, UnixMicros};
 
 use super::error::{NOT_IN_PREREQUISITE_STATE, UNDEFINED_OBJECT};
+use super::input::EPOCH_MICROS;
 use super::{Connection, Input, SqlError, TERMINATE, unexpected};
 
-/// PostgreSQL counts time from the year 2000.
-pub const EPOCH_MICROS: i64 = 946_684_800_000_000;
 /// Well inside any `wal_sender_timeout` of a second or more.
 const STATUS_EVERY: Duration = Duration::from_millis(400);
 const GOODBYE_WAIT: Duration = Duration::from_secs(2);
@@ -160,7 +159,7 @@ fn parse(mut body: &[u8]) -> Option<Received<'_>> {
     match body.take_u8()? {
         b'w' => {
             body.take_bytes(16)?;
-            let sent_at = UnixMicros((body.take_u64()? as i64).saturating_add(EPOCH_MICROS));
+            let sent_at = body.take_time()?;
             Some(Received::Data { message: body, sent_at })
         }
         b'k' => Some(Received::Keepalive { lsn: Scn(body.take_u64()?), wants_reply: *body.get(8)? == 1 }),

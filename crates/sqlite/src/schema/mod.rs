@@ -105,8 +105,7 @@ impl Schema {
             Finding::warning(format!("{name} is not captured, because {reason}"))
                 .with_fix(format!("leave it out with --exclude-tables '{name}'"))
         });
-        let unmatched = filter.unmatched(self.all_names.iter());
-        skipped.chain(unmatched.iter().map(|entry| Finding::unmatched(entry))).collect()
+        skipped.chain(Finding::unmatched(filter, self.all_names.iter())).collect()
     }
 }
 
