@@ -1,0 +1,1 @@
+//! Reads a Rowcast stream, and reconnects and resumes by itself.

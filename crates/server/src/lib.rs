@@ -1,0 +1,1 @@
+//! The SQL port and the HTTP port of a Rowcast server.

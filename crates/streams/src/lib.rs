@@ -1,0 +1,1 @@
+//! Named streams over Rowcast change logs: catalog, states, retention and delivery.
