@@ -1,108 +1,85 @@
 //! The native format: one JSON object a line.
 
-use std::collections::HashMap;
 use std::io::Write;
-use std::sync::Arc;
 
-use rowcast_model::{Change, Ddl, Event, Position, Table, TableName, Unit, UnitKind};
+use rowcast_model::{Change, Ddl, Event, PerTable, Position, Unit, UnitKind, UnixMicros};
 
 use crate::json;
 use crate::table::TableEncoder;
 
-/// Bounds memory where tables come and go. Past it, shapes are announced again.
-const REMEMBERED_TABLES: usize = 100_000;
-
-#[derive(PartialEq, Eq, Hash)]
-enum TableIdentity {
-    Id(u64),
-    Name(TableName),
-}
-
-/// Encodes for one reader, and remembers which shapes that reader has been told.
+/// What it writes for an event does not depend on earlier ones, so several can share a stream's work.
 #[derive(Default)]
 pub struct NativeEncoder {
-    tables: Vec<TableEncoder>,
-    by_identity: HashMap<TableIdentity, usize>,
-    /// By the address of the shape, which is quicker to find. `tables` keeps each address alive.
-    by_address: HashMap<usize, usize>,
-    last_used: usize,
+    tables: PerTable<TableEncoder>,
 }
 
 impl NativeEncoder {
-    /// Appends the event's lines: none, one, or a `schema` line and one.
-    pub fn encode(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
+    /// Appends the event's line, if it has one, after its table's `schema` line if that is asked for.
+    pub fn encode(&mut self, event: &Event<'_>, with_schema: bool, out: &mut Vec<u8>) {
         let position = event.position;
-        match &event.change {
-            Change::Begin | Change::Commit if event.unit.kind == UnitKind::Interlude => return,
-            Change::Begin => {
-                open(out, "begin", position);
-                write_transaction(out, &event.unit);
-            }
-            Change::Commit => open(out, "commit", position),
-            Change::Insert { table, after } => {
-                self.open(out, "insert", position, table).write_change(out, None, Some(after))
-            }
-            Change::Read { table, row } => {
-                self.open(out, "read", position, table).write_change(out, None, Some(row))
-            }
-            Change::Update { table, before, after } => {
-                self.open(out, "update", position, table).write_change(out, before.as_ref(), Some(after));
-            }
-            Change::Delete { table, before } => {
-                self.open(out, "delete", position, table).write_change(out, Some(before), None);
-            }
-            Change::Truncate { table } => self.open(out, "truncate", position, table).write_name(out),
-            Change::SnapshotEnd { table } => self.open(out, "snapshot_end", position, table).write_name(out),
-            Change::SnapshotBegin { table, reason } => {
-                self.open(out, "snapshot_begin", position, table).write_name(out);
-                write_field(out, "reason", Some(reason));
-            }
-            Change::Describe { table } => return self.announce(out, position, table),
-            Change::Ddl(ddl) => {
-                open(out, "ddl", position);
-                write_ddl(out, ddl);
-            }
+        let Some(table) = event.change.table() else { return encode_without_table(event, out) };
+        let table = self.tables.get(table, |_| TableEncoder::new(table.clone()));
+        if with_schema {
+            // A reader that resumes after the `schema` line must still get the event that it precedes.
+            let precedes_line = !matches!(event.change, Change::Describe { .. });
+            let index = position.index.saturating_sub(precedes_line.into());
+            open(out, "schema", Position { index, ..position });
+            table.write_shape(out);
+            close(out);
+        }
+        let (op, before, after) = match &event.change {
+            Change::Insert { after, .. } => ("insert", None, Some(after)),
+            Change::Read { row, .. } => ("read", None, Some(row)),
+            Change::Update { before, after, .. } => ("update", before.as_ref(), Some(after)),
+            Change::Delete { before, .. } => ("delete", Some(before), None),
+            Change::Truncate { .. } => ("truncate", None, None),
+            Change::SnapshotBegin { .. } => ("snapshot_begin", None, None),
+            Change::SnapshotEnd { .. } => ("snapshot_end", None, None),
+            Change::Describe { .. } | Change::Begin | Change::Commit | Change::Ddl(_) => return,
+        };
+        open(out, op, position);
+        if before.or(after).is_some() {
+            table.write_change(out, before, after);
+        } else {
+            table.write_name(out);
+        }
+        if let Change::SnapshotBegin { reason, .. } = event.change {
+            write_field(out, "reason", Some(reason));
         }
         close(out);
     }
+}
 
-    fn open(&mut self, out: &mut Vec<u8>, op: &str, position: Position, table: &Arc<Table>) -> &TableEncoder {
-        // A reader that resumes after the `schema` line must still get the event that it precedes.
-        self.announce(out, Position { index: position.index.saturating_sub(1), ..position }, table);
-        open(out, op, position);
-        &self.tables[self.last_used]
+fn encode_without_table(event: &Event<'_>, out: &mut Vec<u8>) {
+    match &event.change {
+        Change::Ddl(ddl) => {
+            open(out, "ddl", event.position);
+            write_ddl(out, ddl);
+        }
+        _ if event.unit.kind == UnitKind::Interlude => return,
+        Change::Begin => {
+            open(out, "begin", event.position);
+            write_transaction(out, &event.unit);
+        }
+        _ => open(out, "commit", event.position),
     }
+    close(out);
+}
 
-    /// Makes `table` the last used, and writes its `schema` line if the reader needs one.
-    fn announce(&mut self, out: &mut Vec<u8>, position: Position, table: &Arc<Table>) {
-        if self.tables.get(self.last_used).is_some_and(|last| Arc::ptr_eq(&last.table, table)) {
-            return;
-        }
-        if let Some(&known) = self.by_address.get(&Arc::as_ptr(table).addr()) {
-            self.last_used = known;
-            return;
-        }
-        if self.tables.len() >= REMEMBERED_TABLES {
-            *self = Self::default();
-        }
-        let identity = table.id.map_or_else(|| TableIdentity::Name(table.name.clone()), TableIdentity::Id);
-        self.last_used = *self.by_identity.entry(identity).or_insert(self.tables.len());
-        let encoder = TableEncoder::new(table.clone());
-        let announced = self.tables.get_mut(self.last_used);
-        if announced.as_ref().is_none_or(|announced| announced.table != *table) {
-            open(out, "schema", position);
-            encoder.write_shape(out);
-            close(out);
-        }
-        match announced {
-            Some(announced) => {
-                self.by_address.remove(&Arc::as_ptr(&announced.table).addr());
-                *announced = encoder;
-            }
-            None => self.tables.push(encoder),
-        }
-        self.by_address.insert(Arc::as_ptr(table).addr(), self.last_used);
-    }
+/// A position to acknowledge while there is nothing else to send.
+pub fn write_heartbeat(out: &mut Vec<u8>, position: Position, time: UnixMicros) {
+    open(out, "heartbeat", position);
+    write_time(out, time);
+    close(out);
+}
+
+/// The last line of a response. All up to `position` has been sent.
+pub fn write_end(out: &mut Vec<u8>, position: Position, reason: &str, message: &str, fix: Option<&str>) {
+    open(out, "end", position);
+    write_field(out, "reason", Some(reason));
+    write_field(out, "message", Some(message));
+    write_field(out, "fix", fix);
+    close(out);
 }
 
 #[inline]
@@ -128,7 +105,11 @@ fn write_field(out: &mut Vec<u8>, name: &str, text: Option<&str>) {
 
 fn write_transaction(out: &mut Vec<u8>, unit: &Unit) {
     write_field(out, "xid", Some(itoa::Buffer::new().format(unit.xid)).filter(|_| unit.xid != 0));
-    let time = jiff::Timestamp::from_microsecond(unit.time.0).unwrap_or_default();
+    write_time(out, unit.time);
+}
+
+fn write_time(out: &mut Vec<u8>, time: UnixMicros) {
+    let time = jiff::Timestamp::from_microsecond(time.0).unwrap_or_default();
     // Writing to a vector cannot fail.
     let _ = write!(out, ",\"time\":\"{time:.6}\"");
 }

@@ -13,7 +13,7 @@ struct ColumnEncoder {
 }
 
 pub struct TableEncoder {
-    pub table: Arc<Table>,
+    table: Arc<Table>,
     name_fields: Vec<u8>,
     columns: Vec<ColumnEncoder>,
 }

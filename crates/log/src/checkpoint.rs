@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
     head: UnitId,
+    last_unit: UnitId,
     next_shape: u32,
     /// The first checkpoint of a segment has every note; later ones have what changed. `None` removes.
     notes: BTreeMap<String, Option<String>>,
@@ -16,6 +17,8 @@ pub struct Checkpoint {
 #[derive(Default)]
 pub struct State {
     pub head: UnitId,
+    /// The last unit that holds events. The head also moves past changes that are not captured.
+    pub last_unit: UnitId,
     pub next_shape: u32,
     pub notes: BTreeMap<String, String>,
     pub changed_notes: BTreeSet<String>,
@@ -28,11 +31,12 @@ impl State {
             keys = self.notes.keys().cloned().collect();
         }
         let notes = keys.into_iter().map(|key| (key.clone(), self.notes.get(&key).cloned())).collect();
-        Checkpoint { head: self.head, next_shape: self.next_shape, notes }
+        Checkpoint { head: self.head, last_unit: self.last_unit, next_shape: self.next_shape, notes }
     }
 
     pub fn apply(&mut self, checkpoint: Checkpoint) {
-        (self.head, self.next_shape) = (checkpoint.head, checkpoint.next_shape);
+        (self.head, self.last_unit, self.next_shape) =
+            (checkpoint.head, checkpoint.last_unit, checkpoint.next_shape);
         for (key, value) in checkpoint.notes {
             match value {
                 Some(value) => self.notes.insert(key, value),

@@ -9,6 +9,7 @@
 //! see nothing past the last fsynced checkpoint, and recovery keeps nothing past the last whole one.
 //! `docs/change-log.md` gives the format.
 
+mod batch;
 mod checkpoint;
 mod frame;
 mod log;
@@ -17,6 +18,8 @@ mod reader;
 mod record;
 mod recovery;
 mod segment;
+mod shape;
+mod spilling;
 mod storage;
 mod transaction;
 mod writer;
@@ -24,8 +27,11 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
+pub use batch::Batch;
 pub use log::{Log, Options};
-pub use reader::{Batch, Reader};
+pub use reader::Reader;
+pub use shape::Shape;
+pub use spilling::{Pool, Spilled};
 pub use storage::{Directory, Scratch, Storage, StoredFile};
-pub use transaction::{Savepoint, Shape, Transaction};
+pub use transaction::{Savepoint, Transaction};
 pub use writer::Writer;

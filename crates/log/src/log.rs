@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use rowcast_model::{Error, LogId, Position, Result, UnitId};
+use rowcast_model::{Error, LogId, Position, Result, UnitId, UnixMicros};
 
-use crate::segment::{self, Index};
+use crate::segment::{self, Header, Index};
+use crate::spilling::{Pool, Spilled, Spilling};
 use crate::{Reader, Storage, recovery};
 
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +38,7 @@ impl Default for Options {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SegmentInfo {
-    pub sequence: u64,
-    pub after: UnitId,
+    pub header: Header,
     /// Readers stop here.
     pub bytes: u64,
 }
@@ -51,6 +50,7 @@ pub(crate) struct Published {
     pub segments: VecDeque<SegmentInfo>,
     pub last_index: Index,
     pub head: UnitId,
+    pub last_unit: UnitId,
 }
 
 pub(crate) struct Shared {
@@ -59,8 +59,8 @@ pub(crate) struct Shared {
     pub options: Options,
     pub published: Mutex<Published>,
     pub grew: Condvar,
-    pub pooled_bytes: AtomicUsize,
-    pub spills: AtomicU64,
+    pub pool: Pool,
+    pub spilling: Spilling,
 }
 
 /// A handle on an open log, from `Writer::log`. Cheap to clone.
@@ -77,6 +77,51 @@ impl Log {
         self.0.published.lock().head
     }
 
+    /// The last durable unit that holds events. Up to the head, there is nothing after it.
+    pub fn last_unit(&self) -> UnitId {
+        self.0.published.lock().last_unit
+    }
+
+    /// All that follows this unit is still kept.
+    pub fn oldest(&self) -> UnitId {
+        self.0.published.lock().segments.front().map(|oldest| oldest.header.after).unwrap_or_default()
+    }
+
+    /// The end of the last segment that was sealed before `time`.
+    pub fn sealed_before(&self, time: UnixMicros) -> UnitId {
+        let published = self.0.published.lock();
+        let old = published.segments.iter().skip(1).take_while(|next| next.header.created < time);
+        old.last().map(|next| next.header.after).unwrap_or_default()
+    }
+
+    /// The end of the oldest segment, if it is sealed.
+    pub fn end_of_oldest_segment(&self) -> Option<UnitId> {
+        self.0.published.lock().segments.get(1).map(|next| next.header.after)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.published.lock().segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    /// The size of the segments that a reader at `position` still needs.
+    pub fn bytes_after(&self, position: Position) -> u64 {
+        let published = self.0.published.lock();
+        let mut end = published.last_unit;
+        let needed = published.segments.iter().rev().take_while(|segment| {
+            Position::end_of(self.id(), std::mem::replace(&mut end, segment.header.after)) > position
+        });
+        needed.map(|segment| segment.bytes).sum()
+    }
+
+    /// Replaces the `spill_bytes` and `spill_age` of the options, for open transactions too.
+    pub fn set_spill_thresholds(&self, bytes: usize, age: Duration) {
+        self.0.spilling.set_thresholds(bytes, age);
+    }
+
+    pub fn spilled(&self) -> Spilled {
+        self.0.spilling.totals()
+    }
+
     /// The disk space that sealed segments take, which is what `release` can give back.
     pub fn sealed_bytes(&self) -> u64 {
         self.0.published.lock().segments.iter().rev().skip(1).map(|segment| segment.bytes).sum()
@@ -89,6 +134,7 @@ impl Log {
 
     /// Ends every `Reader::wait` early.
     pub fn wake_readers(&self) {
+        let _published = self.0.published.lock();
         self.0.grew.notify_all();
     }
 
@@ -96,7 +142,7 @@ impl Log {
     pub fn release(&self, position: Position) -> Result<()> {
         loop {
             let mut published = self.0.published.lock();
-            let is_done = |next: &SegmentInfo| Position::end_of(self.id(), next.after) <= position;
+            let is_done = |next: &SegmentInfo| Position::end_of(self.id(), next.header.after) <= position;
             if !published.segments.get(1).is_some_and(is_done) {
                 return Ok(());
             }
@@ -104,7 +150,7 @@ impl Log {
             drop(published);
             // One at a time and oldest first, so that no crash leaves a hole.
             oldest.map_or(Ok(()), |oldest| {
-                recovery::remove(&*self.0.storage, &segment::name(oldest.sequence))
+                recovery::remove(&*self.0.storage, &segment::name(oldest.header.sequence))
             })?;
             self.0.sync_names()?;
         }

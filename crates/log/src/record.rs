@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rowcast_model::{Change, Row, Scn, Table, Unit, UnitId, UnitKind, UnixMicros};
+use rowcast_model::{Audience, Change, Row, Scn, Table, Unit, UnitId, UnitKind, UnixMicros};
 
 use crate::frame::Take;
 
@@ -19,7 +19,7 @@ pub const SNAPSHOT_BEGIN: u8 = b'[';
 pub const READ: u8 = b'R';
 pub const SNAPSHOT_END: u8 = b']';
 
-pub const BEGIN_BYTES: usize = 34;
+pub const BEGIN_BYTES: usize = 54;
 pub const COMMIT_RECORD: [u8; 5] = [COMMIT, 0, 0, 0, 0];
 
 pub type Shapes = HashMap<u32, Arc<Table>>;
@@ -43,6 +43,9 @@ pub fn write_begin(buffer: &mut Vec<u8>, id: UnitId, unit: &Unit) {
         body.extend(unit.xid.to_le_bytes());
         body.extend(unit.time.0.to_le_bytes());
         body.push(u8::from(unit.kind == UnitKind::Interlude));
+        body.extend(unit.audience.0.to_le_bytes());
+        body.extend(unit.began.scn.0.to_le_bytes());
+        body.extend(unit.began.step.to_le_bytes());
     });
 }
 
@@ -56,8 +59,10 @@ pub fn take<'a>(records: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
 pub fn parse_begin(mut body: &[u8]) -> Option<(UnitId, Unit)> {
     let id = UnitId { scn: Scn(body.take_u64()?), step: body.take_u32()? };
     let (xid, time) = (body.take_u64()?, UnixMicros(body.take_u64()? as i64));
-    let kind = if *body.first()? == 0 { UnitKind::Transaction } else { UnitKind::Interlude };
-    Some((id, Unit { kind, xid, time }))
+    let kind = if *body.split_off_first()? == 0 { UnitKind::Transaction } else { UnitKind::Interlude };
+    let audience = Audience(body.take_u64()?);
+    let began = UnitId { scn: Scn(body.take_u64()?), step: body.take_u32()? };
+    Some((id, Unit { kind, xid, time, audience, began }))
 }
 
 pub fn leading_unit(mut records: &[u8]) -> Option<UnitId> {

@@ -114,7 +114,7 @@ pub fn sealed_segments(storage: &dyn Storage, sequences: &[u64], tail: &Header) 
         if header.log != tail.log {
             return Err(file.damaged(0, "it belongs to another change log"));
         }
-        Ok(SegmentInfo { sequence, after: header.after, bytes: file.size()? })
+        Ok(SegmentInfo { header, bytes: file.size()? })
     };
     (first..tail.sequence).map(describe).collect()
 }

@@ -1,6 +1,6 @@
 //! A segment's name, header and index.
 
-use rowcast_model::{Error, LogId, Result, Scn, UnitId};
+use rowcast_model::{Error, LogId, Result, Scn, UnitId, UnixMicros};
 use serde::{Deserialize, Serialize};
 
 use crate::frame::{FrameKind, LogFile, Take, to_json};
@@ -8,7 +8,7 @@ use crate::record;
 
 const MAGIC: &[u8; 8] = b"ROWCLOG\n";
 const VERSION: u32 = 1;
-pub const HEADER_BYTES: u64 = 40;
+pub const HEADER_BYTES: u64 = 48;
 const INDEX_EVERY_BYTES: u64 = 1 << 20;
 
 pub fn name(sequence: u64) -> String {
@@ -25,6 +25,7 @@ pub struct Header {
     pub sequence: u64,
     /// Every unit up to this one is in earlier segments.
     pub after: UnitId,
+    pub created: UnixMicros,
 }
 
 impl Header {
@@ -35,6 +36,7 @@ impl Header {
         bytes.extend(self.sequence.to_le_bytes());
         bytes.extend(self.after.scn.0.to_le_bytes());
         bytes.extend(self.after.step.to_le_bytes());
+        bytes.extend(self.created.0.to_le_bytes());
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         file.write(&bytes, 0)
     }
@@ -46,8 +48,9 @@ impl Header {
             let mut rest = bytes.strip_prefix(MAGIC)?;
             let (version, log, sequence) = (rest.take_u32()?, LogId(rest.take_u32()?), rest.take_u64()?);
             let after = UnitId { scn: Scn(rest.take_u64()?), step: rest.take_u32()? };
-            (rest.take_u32()? == crc32fast::hash(&bytes[..36]))
-                .then_some((version, Self { log, sequence, after }))
+            let created = UnixMicros(rest.take_u64()? as i64);
+            (rest.take_u32()? == crc32fast::hash(&bytes[..44]))
+                .then_some((version, Self { log, sequence, after, created }))
         };
         match parse() {
             None => Err(file.damaged(0, "the header fails its checksum")),

@@ -7,32 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use rowcast_model::{Ddl, Result, RowWriter, Table};
+use rowcast_model::{Audience, Ddl, Result, RowWriter, Scn, Unit, UnitId, UnitKind, UnixMicros};
 
 use crate::frame::{self, BLOCK_BYTES, FrameKind, LogFile, to_json};
 use crate::log::Shared;
-use crate::{record, segment};
+use crate::{Shape, record, segment};
 
 pub(crate) const SPILL_SUFFIX: &str = ".spill";
 pub(crate) const SPILL_START: u64 =
     segment::HEADER_BYTES + (frame::HEADER_BYTES + record::BEGIN_BYTES) as u64;
-
-/// A table's shape under the number by which records refer to it. From `Writer::shape`.
-#[derive(Clone, Debug)]
-pub struct Shape {
-    pub(crate) id: u32,
-    pub(crate) table: Arc<Table>,
-}
-
-impl Shape {
-    pub fn table(&self) -> &Table {
-        &self.table
-    }
-
-    pub(crate) fn payload(&self) -> Result<Vec<u8>> {
-        to_json(&(self.id, &self.table))
-    }
-}
 
 /// A point to which a transaction can be rolled back: the bytes of records before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +40,10 @@ pub struct Transaction {
     pub(crate) shapes: Vec<Shape>,
     bytes_before_block: u64,
     pooled_bytes: usize,
-    first_block_at: Option<Instant>,
+    opened_at: Instant,
+    began: Option<UnitId>,
+    /// Set for a piece of a snapshot.
+    audience: Option<Audience>,
 }
 
 impl Transaction {
@@ -70,7 +56,29 @@ impl Transaction {
             shapes: Vec::new(),
             bytes_before_block: 0,
             pooled_bytes: 0,
-            first_block_at: None,
+            opened_at: Instant::now(),
+            began: None,
+            audience: None,
+        }
+    }
+
+    /// Says where in the source's log the transaction began. By default that is where it commits.
+    pub fn set_began(&mut self, scn: Scn) {
+        self.began = Some(UnitId { scn, step: 0 });
+    }
+
+    /// Makes it a piece of a snapshot. `first_piece` is `None` for the first itself.
+    pub fn make_piece(&mut self, audience: Audience, first_piece: Option<UnitId>) {
+        (self.audience, self.began) = (Some(audience), first_piece);
+    }
+
+    pub(crate) fn unit(&self, id: UnitId, kind: UnitKind, xid: u64, time: UnixMicros) -> Unit {
+        Unit {
+            kind,
+            xid,
+            time,
+            audience: self.audience.unwrap_or(Audience::ALL),
+            began: self.began.unwrap_or(id),
         }
     }
 
@@ -91,7 +99,7 @@ impl Transaction {
     /// The `after` closure writes one value for each column, in order; likewise below.
     #[inline]
     pub fn insert(&mut self, shape: &Shape, after: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
-        self.record(record::INSERT, shape, |body| after(&mut RowWriter::new(body)))
+        self.record(record::INSERT, shape, |body| shape.write_row(body, after))
     }
 
     /// `before` writes nothing at all if the source gives no old values.
@@ -103,20 +111,20 @@ impl Transaction {
         after: impl FnOnce(&mut RowWriter) -> Result<()>,
     ) -> Result<()> {
         self.record(record::UPDATE, shape, |body| {
-            record::with_length(body, |body| before(&mut RowWriter::new(body)))?;
-            after(&mut RowWriter::new(body))
+            record::with_length(body, |body| shape.write_row(body, before))?;
+            shape.write_row(body, after)
         })
     }
 
     #[inline]
     pub fn delete(&mut self, shape: &Shape, before: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
-        self.record(record::DELETE, shape, |body| before(&mut RowWriter::new(body)))
+        self.record(record::DELETE, shape, |body| shape.write_row(body, before))
     }
 
     /// A row of a snapshot.
     #[inline]
     pub fn read(&mut self, shape: &Shape, row: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
-        self.record(record::READ, shape, |body| row(&mut RowWriter::new(body)))
+        self.record(record::READ, shape, |body| shape.write_row(body, row))
     }
 
     pub fn truncate(&mut self, shape: &Shape) -> Result<()> {
@@ -163,7 +171,9 @@ impl Transaction {
 
     #[inline]
     fn end_block_if_full(&mut self) -> Result<()> {
-        if self.block.len() < BLOCK_BYTES.min(self.shared.options.spill_bytes) {
+        if self.block.len() < BLOCK_BYTES
+            && self.pooled_bytes + self.block.len() < self.shared.spilling.most_bytes()
+        {
             Ok(())
         } else {
             self.end_block()
@@ -171,12 +181,11 @@ impl Transaction {
     }
 
     fn end_block(&mut self) -> Result<()> {
-        let options = &self.shared.options;
         let bytes = self.block.len();
         let fits = self.spill.is_none()
-            && self.pooled_bytes + bytes < options.spill_bytes
-            && self.shared.pooled_bytes.load(Relaxed) + bytes <= options.pool_bytes
-            && self.first_block_at.get_or_insert_with(Instant::now).elapsed() < options.spill_age;
+            && self.pooled_bytes + bytes < self.shared.spilling.most_bytes()
+            && self.shared.pool.0.load(Relaxed) + bytes <= self.shared.options.pool_bytes
+            && !self.is_old();
         if !fits {
             return self.spill_all();
         }
@@ -188,12 +197,26 @@ impl Transaction {
         Ok(())
     }
 
+    fn is_old(&self) -> bool {
+        self.opened_at.elapsed() >= self.shared.spilling.most_age()
+    }
+
+    /// Lets age take effect on a transaction that has stopped growing.
+    pub fn spill_if_old(&mut self) -> Result<()> {
+        if self.spill.is_none() && !self.is_empty() && self.is_old() { self.spill_all() } else { Ok(()) }
+    }
+
     /// Moves every record that is in memory to the spill file.
     pub(crate) fn spill_all(&mut self) -> Result<()> {
+        let spilling = &self.shared.spilling;
+        if self.audience.is_none() {
+            spilling.transactions.fetch_add(u64::from(self.spill.is_none()), Relaxed);
+            spilling.bytes.fetch_add((self.pooled_bytes + self.block.len()) as u64, Relaxed);
+        }
         let spill = match &mut self.spill {
             Some(spill) => spill,
             None => {
-                let name = format!("{}{SPILL_SUFFIX}", self.shared.spills.fetch_add(1, Relaxed));
+                let name = format!("{}{SPILL_SUFFIX}", spilling.files.fetch_add(1, Relaxed));
                 let file = LogFile::create(&*self.shared.storage, &name)?;
                 self.spill.insert(Spill {
                     name,
@@ -246,15 +269,15 @@ impl Transaction {
 
     fn recount_pool(&mut self) {
         let bytes = self.full_blocks.iter().map(Vec::len).sum();
-        self.shared.pooled_bytes.fetch_add(bytes, Relaxed);
-        self.shared.pooled_bytes.fetch_sub(std::mem::replace(&mut self.pooled_bytes, bytes), Relaxed);
+        self.shared.pool.0.fetch_add(bytes, Relaxed);
+        self.shared.pool.0.fetch_sub(std::mem::replace(&mut self.pooled_bytes, bytes), Relaxed);
     }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
         if self.pooled_bytes > 0 {
-            self.shared.pooled_bytes.fetch_sub(self.pooled_bytes, Relaxed);
+            self.shared.pool.0.fetch_sub(self.pooled_bytes, Relaxed);
         }
         if let Some(spill) = &self.spill {
             // Recovery removes the file if this fails.

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use rowcast_model::{Error, LogId, Result, Scn, Table, Unit, UnitId, UnitKind, UnixMicros};
+use rowcast_model::{Error, ExcludedColumns, LogId, Result, Scn, Table, Unit, UnitId, UnitKind, UnixMicros};
 
 use crate::checkpoint::State;
 use crate::frame::{BLOCK_BYTES, FrameKind, LogFile, to_json};
@@ -12,8 +12,8 @@ use crate::log::{Log, Options, SegmentInfo, Shared};
 use crate::mark::{self, Mark};
 use crate::recovery::{self, Tail};
 use crate::segment::{self, Header, Index};
-use crate::transaction::{SPILL_START, Shape, Spill, Transaction};
-use crate::{Storage, record};
+use crate::transaction::{SPILL_START, Spill, Transaction};
+use crate::{Pool, Shape, Storage, record};
 
 /// Below this, copying a spill file costs less than the fsyncs of starting a segment.
 const ADOPT_BYTES: u64 = 4 << 20;
@@ -67,11 +67,17 @@ pub struct Writer {
     block: Vec<u8>,
     spare_block: Vec<u8>,
     is_dirty: bool,
+    excluded: ExcludedColumns,
 }
 
 impl Writer {
     /// Opens the log in `storage`, recovering it from a crash, or starts a new one.
     pub fn open(storage: Arc<dyn Storage>, options: Options) -> Result<Self> {
+        Self::open_sharing(storage, options, Pool::default())
+    }
+
+    /// As `open`, with `pool_bytes` as the limit for all logs that share `pool`.
+    pub fn open_sharing(storage: Arc<dyn Storage>, options: Options, pool: Pool) -> Result<Self> {
         let mut sequences = recovery::tidy(&*storage)?;
         let mark_file =
             LogFile::open(&*storage, mark::NAME).or_else(|_| LogFile::create(&*storage, mark::NAME))?;
@@ -79,25 +85,20 @@ impl Writer {
         let (segment, state) = match recovery::find_tail(&*storage, &mut sequences, synced, false)? {
             Some(tail) => OpenSegment::resume(tail),
             None => {
-                let header = Header { log: LogId(fastrand::u32(..)), sequence: 1, after: UnitId::default() };
+                let (log, created) = (LogId(fastrand::u32(..)), UnixMicros::now());
+                let header = Header { log, sequence: 1, after: UnitId::default(), created };
                 (OpenSegment::create(&*storage, header)?, State::default())
             }
         };
         let sealed = recovery::sealed_segments(&*storage, &sequences, &segment.header)?;
-        let (published, grew, pooled_bytes, spills) = Default::default();
-        let shared = Arc::new(Shared {
-            id: segment.header.log,
-            storage,
-            options,
-            published,
-            grew,
-            pooled_bytes,
-            spills,
-        });
+        let (published, grew, spilling) = Default::default();
+        let shared =
+            Arc::new(Shared { id: segment.header.log, storage, options, published, grew, pool, spilling });
+        shared.spilling.set_thresholds(options.spill_bytes, options.spill_age);
         shared.published.lock().segments = sealed.into();
-        let (block, spare_block) = Default::default();
+        let (block, spare_block, excluded) = Default::default();
         let mut writer =
-            Self { shared, mark_file, synced, segment, state, block, spare_block, is_dirty: false };
+            Self { shared, mark_file, synced, segment, state, block, spare_block, is_dirty: false, excluded };
         if writer.segment.has_checkpoint {
             writer.shared.sync_names()?;
             writer.publish()?;
@@ -160,10 +161,15 @@ impl Writer {
         }
     }
 
+    /// Keeps these columns out of the log, for the shapes made from now on.
+    pub fn exclude_columns(&mut self, excluded: ExcludedColumns) {
+        self.excluded = excluded;
+    }
+
     /// Numbers a shape. Keep the result while the table keeps its shape, but not past `recover`.
-    pub fn shape(&mut self, table: Table) -> Shape {
+    pub fn shape(&mut self, table: Table) -> Result<Shape> {
         self.state.next_shape = self.state.next_shape.wrapping_add(1);
-        Shape { id: self.state.next_shape, table: Arc::new(table) }
+        Shape::new(self.state.next_shape, table, &self.excluded)
     }
 
     pub fn begin(&mut self) -> Transaction {
@@ -184,13 +190,15 @@ impl Writer {
             let head = self.state.head.scn.0;
             return Err(Error::gap(format!("the source sent SCN {} after SCN {head}", scn.0)));
         }
-        self.append(transaction, UnitId { scn, step: 0 }, &Unit { kind: UnitKind::Transaction, xid, time })
+        let id = UnitId { scn, step: 0 };
+        let unit = transaction.unit(id, UnitKind::Transaction, xid, time);
+        self.append(transaction, id, &unit)
     }
 
     /// Appends events that Rowcast made itself, such as a piece of a snapshot.
     pub fn commit_interlude(&mut self, transaction: Transaction) -> Result<()> {
         let id = UnitId { step: self.state.head.step + 1, ..self.state.head };
-        let unit = Unit { kind: UnitKind::Interlude, xid: 0, time: SystemTime::now().into() };
+        let unit = transaction.unit(id, UnitKind::Interlude, 0, UnixMicros::now());
         if transaction.is_empty() { Ok(()) } else { self.append(transaction, id, &unit) }
     }
 
@@ -204,6 +212,7 @@ impl Writer {
             } else {
                 self.copy(&transaction, id, unit)?;
             }
+            self.state.last_unit = id;
             self.segment.first_unit_at.get_or_insert_with(Instant::now);
         }
         self.state.head = id;
@@ -302,6 +311,7 @@ impl Writer {
         Ok(Header {
             sequence: self.segment.header.sequence + 1,
             after: self.state.head,
+            created: UnixMicros::now(),
             ..self.segment.header
         })
     }
@@ -321,15 +331,15 @@ impl Writer {
     }
 
     fn publish(&mut self) -> Result<()> {
-        let Header { sequence, after, .. } = self.segment.header;
-        self.synced = Mark { sequence, offset: self.segment.end };
+        let header = self.segment.header;
+        self.synced = Mark { sequence: header.sequence, offset: self.segment.end };
         let mut published = self.shared.published.lock();
-        if published.segments.back().is_some_and(|last| last.sequence == sequence) {
+        if published.segments.back().is_some_and(|last| last.header.sequence == header.sequence) {
             published.segments.pop_back();
         }
-        published.segments.push_back(SegmentInfo { sequence, after, bytes: self.segment.end });
+        published.segments.push_back(SegmentInfo { header, bytes: self.segment.end });
         published.last_index.clone_from(&self.segment.index);
-        published.head = self.state.head;
+        (published.head, published.last_unit) = (self.state.head, self.state.last_unit);
         drop(published);
         self.shared.grew.notify_all();
         self.synced.write(&self.mark_file)

@@ -3,7 +3,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Position, Row, Table};
+use crate::{Position, Row, Table, TableName, UnitId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UnixMicros(pub i64);
@@ -14,6 +14,20 @@ impl From<SystemTime> for UnixMicros {
     }
 }
 
+impl UnixMicros {
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+}
+
+/// The one stream that a snapshot is for, by its id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Audience(pub u64);
+
+impl Audience {
+    pub const ALL: Self = Self(0);
+}
+
 /// A run of events that enters the log whole or not at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unit {
@@ -21,6 +35,9 @@ pub struct Unit {
     /// The source's transaction id, or 0.
     pub xid: u64,
     pub time: UnixMicros,
+    pub audience: Audience,
+    /// Where a transaction began in the source's log; for a piece of a snapshot, the first piece.
+    pub began: UnitId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +58,9 @@ pub struct Ddl {
     pub sql: Option<String>,
     /// What unqualified names in `sql` were looked up in.
     pub search_path: Option<String>,
+    /// The table's name before the statement, if that renamed or moved it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<TableName>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +99,23 @@ pub enum Change<'a> {
     SnapshotEnd {
         table: &'a Arc<Table>,
     },
+}
+
+impl<'a> Change<'a> {
+    #[inline]
+    pub fn table(&self) -> Option<&'a Arc<Table>> {
+        match self {
+            Self::Begin | Self::Commit | Self::Ddl(_) => None,
+            Self::Insert { table, .. }
+            | Self::Update { table, .. }
+            | Self::Delete { table, .. }
+            | Self::Truncate { table }
+            | Self::Describe { table }
+            | Self::SnapshotBegin { table, .. }
+            | Self::Read { table, .. }
+            | Self::SnapshotEnd { table } => Some(table),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

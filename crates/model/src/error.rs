@@ -7,6 +7,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The user typed something that cannot be understood.
     Usage,
+    /// The stream, user or source that was named does not exist.
+    NotFound,
+    /// The name is taken.
+    Exists,
+    /// The user lacks the right.
+    Denied,
+    /// The request is sound, but not in the present state.
+    WrongState,
+    /// A stated limit is reached.
+    Limit,
     /// Trying again will not help until someone applies the fix.
     Failed,
     /// The source cannot be reached. Worth retrying if it could be reached before.

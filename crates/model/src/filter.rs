@@ -3,8 +3,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::Identifier;
-use crate::{Error, NameList, Result, TableName};
+use crate::{Error, Identifier, NameList, Result, TableName};
 
 /// How a source compares names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +12,33 @@ pub enum NameCase {
     FoldsToLower,
     /// ASCII case never matters, quoted or not.
     Ignored,
+}
+
+impl NameCase {
+    /// What a typed name stands for, in the form that `comparable` gives.
+    pub fn fold(self, typed: &Identifier) -> String {
+        match self {
+            Self::FoldsToLower if typed.quoted => typed.text.clone(),
+            _ => typed.text.to_ascii_lowercase(),
+        }
+    }
+
+    /// A stored name in the form that typed names are compared with.
+    pub fn comparable(self, name: &TableName) -> Cow<'_, TableName> {
+        match self {
+            Self::FoldsToLower => Cow::Borrowed(name),
+            Self::Ignored => {
+                Cow::Owned(TableName::new(name.schema.to_ascii_lowercase(), name.table.to_ascii_lowercase()))
+            }
+        }
+    }
+}
+
+/// What typed names mean in one source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Naming {
+    pub default_schema: String,
+    pub case: NameCase,
 }
 
 /// A filter as the user typed it. Only the source knows what its names mean.
@@ -25,8 +51,7 @@ pub struct FilterLists {
 
 impl FilterLists {
     pub fn new(tables: NameList, schemas: NameList, excluded_tables: NameList) -> Result<Self> {
-        let dotted =
-            |name: &[Identifier]| name.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join(".");
+        let dotted = Identifier::dotted;
         if let Some(name) = tables.0.iter().chain(&excluded_tables.0).find(|name| name.len() > 2) {
             return Err(Error::usage(format!("the table name {:?} has too many parts", dotted(name)))
                 .with_fix("write TABLE or SCHEMA.TABLE, with double quotes around a name that holds a dot"));
@@ -39,10 +64,7 @@ impl FilterLists {
     }
 
     pub fn resolve(&self, default_schema: &str, case: NameCase) -> Filter {
-        let fold = |part: &Identifier| match case {
-            NameCase::FoldsToLower if part.quoted => part.text.clone(),
-            _ => part.text.to_ascii_lowercase(),
-        };
+        let fold = |part: &Identifier| case.fold(part);
         let tables = |list: &NameList| {
             let resolve = |name: &Vec<Identifier>| match name.as_slice() {
                 [table] => Some(TableName::new(default_schema, fold(table))),
@@ -71,7 +93,7 @@ pub struct Filter {
 
 impl Filter {
     pub fn passes(&self, name: &TableName) -> bool {
-        let name = self.comparable(name);
+        let name = self.case.comparable(name);
         !self.excluded_tables.contains(&name)
             && (self.tables.contains(&name) || self.covers_schema(&name.schema))
     }
@@ -83,7 +105,7 @@ impl Filter {
 
     /// The entries that match none of `existing`. They are allowed, but often misspelt.
     pub fn unmatched<'a>(&self, existing: impl Iterator<Item = &'a TableName>) -> BTreeSet<String> {
-        let existing: HashSet<_> = existing.map(|name| self.comparable(name)).collect();
+        let existing: HashSet<_> = existing.map(|name| self.case.comparable(name)).collect();
         let tables = self.tables.iter().chain(&self.excluded_tables).filter(|name| !existing.contains(*name));
         let schemas =
             self.schemas.iter().filter(|schema| !existing.iter().any(|name| name.schema == **schema));
@@ -91,13 +113,17 @@ impl Filter {
         tables.map(TableName::to_string).chain(schemas).collect()
     }
 
-    fn comparable<'a>(&self, name: &'a TableName) -> Cow<'a, TableName> {
-        match self.case {
-            NameCase::FoldsToLower => Cow::Borrowed(name),
-            NameCase::Ignored => {
-                Cow::Owned(TableName::new(name.schema.to_ascii_lowercase(), name.table.to_ascii_lowercase()))
-            }
-        }
+    /// Whether any table of the schema can pass.
+    pub fn touches_schema(&self, schema: &str) -> bool {
+        self.covers_schema(schema) || self.tables.iter().any(|name| name.schema == schema)
+    }
+
+    pub fn listed_tables(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.iter()
+    }
+
+    pub fn listed_schemas(&self) -> impl Iterator<Item = &str> {
+        self.schemas.iter().map(String::as_str)
     }
 }
 

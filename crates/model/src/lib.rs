@@ -2,18 +2,22 @@
 //! Nothing here does I/O.
 
 mod change;
+mod columns;
 mod error;
 mod filter;
 mod names;
+mod per_table;
 mod position;
 mod row;
 mod size;
 mod table;
 
-pub use change::{Change, Ddl, Event, Unit, UnitKind, UnixMicros};
+pub use change::{Audience, Change, Ddl, Event, Unit, UnitKind, UnixMicros};
+pub use columns::ExcludedColumns;
 pub use error::{Error, ErrorKind, Result};
-pub use filter::{Filter, FilterLists, NameCase};
-pub use names::{NameList, quote_identifier};
+pub use filter::{Filter, FilterLists, NameCase, Naming};
+pub use names::{Identifier, NameList, nearest, quote_identifier};
+pub use per_table::PerTable;
 pub use position::{LogId, Position, Scn, UnitId};
 pub use row::{Array, Row, RowWriter, Value};
 pub use size::ByteSize;

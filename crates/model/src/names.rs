@@ -10,9 +10,23 @@ pub fn quote_identifier(name: &str) -> String {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Identifier {
+pub struct Identifier {
     pub text: String,
     pub quoted: bool,
+}
+
+impl Identifier {
+    pub(crate) fn dotted(parts: &[Self]) -> String {
+        parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join(".")
+    }
+}
+
+/// The known name that was most likely meant, if any is close.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed: String = typed.chars().take(200).flat_map(char::to_lowercase).collect();
+    let likeness = |name: &'a str| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name);
+    let best = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|(likeness, _)| *likeness >= 0.75).map(|(_, name)| name)
 }
 
 /// Names such as `orders, sales."Order Lines"`. Each is one or more identifiers joined by dots.

@@ -68,6 +68,10 @@ impl<'a> Row<'a> {
     pub fn new(encoded: &'a [u8]) -> Self {
         Self(encoded)
     }
+
+    pub fn encoded_bytes(&self) -> usize {
+        self.0.len()
+    }
 }
 
 impl<'a> Iterator for Row<'a> {

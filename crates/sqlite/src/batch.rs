@@ -200,5 +200,6 @@ fn ddl(command: &str, table: &str, sql: String) -> Ddl {
         table: Some(name.table),
         sql: Some(sql),
         search_path: None,
+        former: None,
     }
 }

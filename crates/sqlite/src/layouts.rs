@@ -129,10 +129,8 @@ impl Layouts {
         let key_places =
             (0..table.columns.len()).map(|column| table.key_columns().position(|key| key == column));
         let key_places = key_places.collect();
-        let captured = self.filter.passes(&table_name(&table.name)).then(|| {
-            let shape = writer.shape(layout.table.shape());
-            Rc::new(Captured { id, layout, shape, key_places })
-        });
+        let shape = self.filter.passes(&table_name(&table.name)).then(|| writer.shape(table.shape()));
+        let captured = shape.transpose()?.map(|shape| Rc::new(Captured { id, layout, shape, key_places }));
         self.known.insert(id, captured.clone());
         Ok(captured)
     }

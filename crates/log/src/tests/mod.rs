@@ -24,7 +24,9 @@ fn shape(writer: &mut Writer, name: &str) -> Shape {
     let column =
         Column { id: None, name: "v".into(), type_name: "text".into(), kind: Kind::Text, is_array: false };
     let name = TableName::new("main", name);
-    writer.shape(Table { id: None, name, columns: vec![column], key: Vec::new(), inserts_only: None })
+    writer
+        .shape(Table { id: None, name, columns: vec![column], key: Vec::new(), inserts_only: None })
+        .unwrap()
 }
 
 /// Adds a row that `rows` reads back as `table:label`.

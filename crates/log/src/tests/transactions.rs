@@ -46,10 +46,10 @@ fn interleaved_transactions_with_rollbacks_read_back_from_any_position() {
                         .unwrap(),
                 ),
             }
-            assert!(writer.log().0.pooled_bytes.load(Relaxed) <= SMALL.pool_bytes);
+            assert!(writer.log().0.pool.0.load(Relaxed) <= SMALL.pool_bytes);
         }
         drop(open);
-        assert_eq!((spill_files(&storage), writer.log().0.pooled_bytes.load(Relaxed)), (0, 0));
+        assert_eq!((spill_files(&storage), writer.log().0.pool.0.load(Relaxed)), (0, 0));
 
         let all = rows_after(&writer.log(), None).unwrap();
         assert_eq!(all.iter().map(|(_, row)| row.clone()).collect::<Vec<_>>(), expected, "seed {seed}");
@@ -116,4 +116,50 @@ fn released_segments_go_and_the_rest_stands_alone() {
         let error = rows_after(&writer.log(), Some(position)).unwrap_err();
         assert!(error.kind == ErrorKind::Gap && error.cause.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn thresholds_change_for_open_transactions_and_spills_are_counted() {
+    let storage = scratch();
+    let mut writer = open(&storage, Options::default()).unwrap();
+    let (log, shape) = (writer.log(), shape(&mut writer, "t"));
+    let [mut idle, mut growing, mut piece] = [(); 3].map(|()| writer.begin());
+    piece.make_piece(rowcast_model::Audience(1), None);
+    insert(&mut idle, &shape, "idle", 0).unwrap();
+    insert(&mut growing, &shape, "growing", 290 << 10).unwrap();
+    idle.spill_if_old().unwrap();
+    assert_eq!(spill_files(&storage), 0);
+
+    log.set_spill_thresholds(300 << 10, Duration::MAX);
+    insert(&mut growing, &shape, "growing", 20 << 10).unwrap();
+    insert(&mut piece, &shape, "piece", 310 << 10).unwrap();
+    assert_eq!((spill_files(&storage), log.spilled().transactions), (2, 1));
+    assert_eq!(log.spilled().bytes >> 10, 310);
+
+    log.set_spill_thresholds(300 << 10, Duration::ZERO);
+    idle.spill_if_old().unwrap();
+    assert_eq!(log.spilled().transactions, 2);
+    commit(&mut writer, idle).unwrap();
+    writer.sync().unwrap();
+    assert_eq!(rows(&log).unwrap(), ["t:idle"]);
+}
+
+#[test]
+fn a_reader_holds_the_segments_from_its_position_on() {
+    let mut writer = open(&scratch(), SMALL).unwrap();
+    let (log, shape) = (writer.log(), shape(&mut writer, "t"));
+    for _ in 0..3 {
+        let mut transaction = writer.begin();
+        insert(&mut transaction, &shape, "row", 100_000).unwrap();
+        commit(&mut writer, transaction).unwrap();
+        writer.sync().unwrap();
+    }
+    writer.advance(Scn(1000));
+    writer.sync().unwrap();
+    let held = |position| log.bytes_after(position) / 100_000;
+    let rows = rows_after(&log, None).unwrap();
+    assert_eq!(rows.iter().map(|(position, _)| held(*position)).collect::<Vec<_>>(), [3, 2, 1]);
+    assert_eq!(log.bytes_after(Position::end_of(log.id(), rows[2].0.unit)), 0);
+    assert_eq!((log.last_unit(), log.sealed_before(UnixMicros(i64::MAX))), (rows[2].0.unit, rows[2].0.unit));
+    assert_eq!(log.sealed_before(UnixMicros(0)), log.oldest());
 }

@@ -78,6 +78,7 @@ impl Report {
             sql: statements::pick(query, &self.command, self.ordinal, object.name.as_deref())
                 .map(String::from),
             search_path: Some(self.search_path.clone()),
+            former: None,
         };
         let mut events: Vec<Ddl> = self.objects.iter().filter(is_wanted).map(event).collect();
         events.dedup();

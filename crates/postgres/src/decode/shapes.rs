@@ -89,7 +89,7 @@ impl Shapes {
         };
         let shape = match self.numbered.get(&relation.oid) {
             Some(shape) if *shape.table() == table => shape.clone(),
-            _ => writer.shape(table),
+            _ => writer.shape(table)?,
         };
         self.numbered.insert(relation.oid, shape.clone());
         let partitions_are_full =

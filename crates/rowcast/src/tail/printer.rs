@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rowcast_capture::StopFlag;
-use rowcast_format::NativeEncoder;
+use rowcast_format::{Announcements, NativeEncoder};
 use rowcast_log::{Log, Reader};
 use rowcast_model::{Error, Position, Result};
 
@@ -101,13 +101,14 @@ struct Printing {
 
 impl Printing {
     fn print(&mut self, mut reader: Reader, stop: &StopFlag, finish: &StopFlag) -> Result<()> {
-        let mut encoder = NativeEncoder::default();
+        let (mut encoder, mut announcements) = (NativeEncoder::default(), Announcements::default());
         while !stop.is_raised() {
             let is_finishing = finish.is_raised();
             if let Some(batch) = reader.next_batch()? {
                 let mut encoded = None;
                 batch.for_each(|event| {
-                    encoder.encode(event, &mut self.lines);
+                    let with_schema = event.change.table().is_some_and(|table| announcements.is_news(table));
+                    encoder.encode(event, with_schema, &mut self.lines);
                     encoded = Some(event.position);
                     if self.lines.len() >= WRITE_BYTES { self.write(encoded) } else { Ok(()) }
                 })?;
