@@ -1,6 +1,9 @@
 //! What the tests of every engine need: running the binary, waiting, and judging its events.
 
 pub mod events;
+pub mod ports;
 pub mod process;
 pub mod replay;
+pub mod requests;
+pub mod server;
 pub mod wait;

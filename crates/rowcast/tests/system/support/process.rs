@@ -67,6 +67,16 @@ impl Launch {
         self
     }
 
+    pub fn in_directory(mut self, directory: &std::path::Path) -> Self {
+        self.command.current_dir(directory);
+        self
+    }
+
+    pub fn stdin(mut self, from: impl Into<Stdio>) -> Self {
+        self.command.stdin(from);
+        self
+    }
+
     pub fn stdout(mut self, to: impl Into<Stdio>) -> Self {
         self.command.stdout(to);
         self
@@ -185,6 +195,15 @@ impl Running {
         self.wait_for_events(&what, count, |event| event["op"] == op && event["table"] == table);
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// All of stderr so far.
+    pub fn stderr(&self) -> String {
+        self.output.lock().unwrap().stderr.clone()
+    }
+
     /// The most memory that the process has held so far.
     pub fn peak_memory_bytes(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
@@ -208,9 +227,14 @@ impl Running {
 
     /// Sends SIGTERM, and waits for the end.
     #[track_caller]
-    pub fn stop(mut self) -> Output {
+    pub fn stop(self) -> Output {
+        self.stop_with(Signal::SIGTERM)
+    }
+
+    #[track_caller]
+    pub fn stop_with(mut self, signal: Signal) -> Output {
         if self.child.try_wait().unwrap().is_none() {
-            kill(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM).unwrap();
+            kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
         }
         self.finish()
     }
