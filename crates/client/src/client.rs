@@ -1,0 +1,193 @@
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::pki_types::CertificateDer;
+use serde_json::{Value, json};
+use ureq::http::Response;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
+use ureq::{Agent, Body, BodyReader, Proxy};
+
+use crate::endpoint::{Endpoint, escaped};
+use crate::retry::Backoff;
+use crate::tls::{self, TlsConnector};
+use crate::{Error, ErrorKind, ReadOptions, Reader, Result, SqlOutcome};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(600);
+/// Four heartbeats.
+const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Well below the time after which the server closes an idle connection, so that no request meets that.
+const REUSE_CONNECTIONS_FOR: Duration = Duration::from_millis(500);
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+/// A server and a user. Clones are cheap, share their connections, and may be used from any thread.
+#[derive(Clone)]
+pub struct Client {
+    agent: Agent,
+    pub(crate) endpoint: Endpoint,
+    authorization: String,
+    pub(crate) retry_timeout: Duration,
+    silence_timeout: Duration,
+    has_reached_server: Arc<AtomicBool>,
+}
+
+impl Client {
+    /// Checks the URL of the server's HTTP port, such as `http://127.0.0.1:7480`. It does not connect yet.
+    ///
+    /// `https://` trusts the system's certificate authorities. A proxy named in the environment is used
+    /// for all hosts but this one.
+    pub fn new(url: &str, user: &str, password: &str) -> Result<Self> {
+        let endpoint = Endpoint::parse(url)?;
+        if user.contains(':') {
+            return Err(Error::new(ErrorKind::Usage, "HTTP cannot carry a user name that has a colon"));
+        }
+        let trusted =
+            if endpoint.is_tls { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
+        Ok(Self {
+            agent: agent(&endpoint, trusted)?,
+            endpoint,
+            authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))),
+            retry_timeout: DEFAULT_RETRY_TIMEOUT,
+            silence_timeout: DEFAULT_SILENCE_TIMEOUT,
+            has_reached_server: Arc::default(),
+        })
+    }
+
+    /// Trusts the certificates in `pem` in place of the system's. Each is an authority, or else the
+    /// server's own certificate, which then holds whatever its names and dates.
+    pub fn with_trusted_certificate(self, pem: &[u8]) -> Result<Self> {
+        if !self.endpoint.is_tls {
+            return Err(Error::new(ErrorKind::Usage, "a certificate is given, but the URL is not for TLS")
+                .with_fix("begin the URL with https://"));
+        }
+        Ok(Self { agent: agent(&self.endpoint, tls::certificates(pem)?)?, ..self })
+    }
+
+    /// How long reads and acknowledgements go on trying in one outage: 10 minutes unless set, and for
+    /// ever with `Duration::MAX`. A client that has never reached its server does not wait for it.
+    #[must_use]
+    pub fn with_retry_timeout(self, timeout: Duration) -> Self {
+        Self { retry_timeout: timeout, ..self }
+    }
+
+    /// How long a connection may be silent before it counts as dead: 20 seconds unless set. An idle
+    /// stream has a heartbeat every 5 seconds.
+    #[must_use]
+    pub fn with_silence_timeout(self, timeout: Duration) -> Self {
+        let silence_timeout = timeout.clamp(Duration::from_millis(1), Duration::from_secs(u32::MAX.into()));
+        Self { silence_timeout, ..self }
+    }
+
+    /// Connects as the stream's one reader.
+    pub fn read(&self, stream: &str, options: ReadOptions) -> Result<Reader> {
+        Reader::open(self.clone(), stream, options)
+    }
+
+    /// Says that all up to `position` is applied. The server makes that durable within the stream's
+    /// `CHECKPOINT_INTERVAL`. A position before the last acknowledged one changes nothing.
+    pub fn acknowledge(&self, stream: &str, position: &str) -> Result<()> {
+        self.send_acknowledgement(stream, &json!({ "position": position }))
+    }
+
+    /// As [`acknowledge`](Self::acknowledge), but returns only once the position is on the server's disk.
+    pub fn acknowledge_durably(&self, stream: &str, position: &str) -> Result<()> {
+        self.send_acknowledgement(stream, &json!({ "position": position, "durable": true }))
+    }
+
+    /// Runs statements, with `parameters` as `$1`, `$2` and so on. `source` may be `None` if the server
+    /// has just one. A statement that fails is [`SqlOutcome::error`], not `Err`. Nothing is tried twice.
+    pub fn sql(&self, source: Option<&str>, text: &str, parameters: &[Value]) -> Result<SqlOutcome> {
+        let request = json!({ "sql": text, "source": source, "parameters": parameters });
+        // A statement such as TEST is silent for as long as it takes.
+        let mut response = self.post(&format!("{}/v1/sql", self.endpoint.url), &request, None)?;
+        let body = self.body_of(&mut response)?;
+        serde_json::from_slice(&body).map_err(|_| refusal(&response, &body))
+    }
+
+    /// The time to wait for a server that cannot be reached. A mistyped address should fail at once.
+    pub(crate) fn outage_limit(&self) -> Duration {
+        if self.has_reached_server.load(Ordering::Relaxed) { self.retry_timeout } else { Duration::ZERO }
+    }
+
+    pub(crate) fn open_events(&self, stream: &str, options: &ReadOptions) -> Result<BodyReader<'static>> {
+        let after = options.after.iter().map(|position| format!("after={}", escaped(position)));
+        let query: Vec<_> = after.chain(options.until_caught_up.then(|| "until=caught-up".into())).collect();
+        let route = if query.is_empty() { "events".into() } else { format!("events?{}", query.join("&")) };
+        let request = (self.agent.get(self.endpoint.stream_url(stream, &route)))
+            .header("authorization", &self.authorization)
+            .header("accept-encoding", if options.compressed { "gzip" } else { "identity" });
+        let response = request.config().timeout_per_read(Some(self.silence_timeout)).build().call();
+        Ok(self.successful(self.answered(response)?)?.into_body().into_reader())
+    }
+
+    fn send_acknowledgement(&self, stream: &str, request: &Value) -> Result<()> {
+        let url = self.endpoint.stream_url(stream, "ack");
+        let mut backoff = Backoff::new();
+        loop {
+            let response = self.post(&url, request, Some(self.silence_timeout));
+            match response.and_then(|response| self.body_of(&mut self.successful(response)?)) {
+                Err(error) if error.kind() == ErrorKind::Unreachable => {
+                    if !backoff.pause_within(self.outage_limit()) {
+                        return Err(error);
+                    }
+                }
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+
+    fn post(&self, url: &str, body: &Value, silence_timeout: Option<Duration>) -> Result<Response<Body>> {
+        let request = self.agent.post(url).header("authorization", &self.authorization);
+        let request = request.content_type("application/json").config().timeout_per_read(silence_timeout);
+        self.answered(request.build().send(body.to_string()))
+    }
+
+    fn answered(&self, response: Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
+        let response = response.map_err(|error| self.endpoint.failure(error))?;
+        if response.status().is_success() {
+            self.has_reached_server.store(true, Ordering::Relaxed);
+        }
+        Ok(response)
+    }
+
+    fn successful(&self, mut response: Response<Body>) -> Result<Response<Body>> {
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let body = self.body_of(&mut response)?;
+        Err(refusal(&response, &body))
+    }
+
+    fn body_of(&self, response: &mut Response<Body>) -> Result<Vec<u8>> {
+        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
+        body.map_err(|error| self.endpoint.failure(error))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("url", &self.endpoint.url).finish_non_exhaustive()
+    }
+}
+
+fn refusal(response: &Response<Body>, body: &[u8]) -> Error {
+    Error::refused(response.status().as_u16(), response.headers().contains_key("retry-after"), body)
+}
+
+fn agent(endpoint: &Endpoint, trusted: Vec<CertificateDer<'static>>) -> Result<Agent> {
+    let config = Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .proxy(if endpoint.is_local { None } else { Proxy::try_from_env() })
+        .user_agent(concat!("rowcast-client/", env!("CARGO_PKG_VERSION")))
+        .timeout_connect(Some(CONNECT_TIMEOUT))
+        .timeout_per_write(Some(DEFAULT_SILENCE_TIMEOUT))
+        .max_idle_age(REUSE_CONNECTIONS_FOR)
+        .build();
+    let plain = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
+    Ok(Agent::with_parts(config, plain.chain(TlsConnector::trusting(trusted)?), DefaultResolver::default()))
+}
