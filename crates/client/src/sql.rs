@@ -32,6 +32,9 @@ pub struct SqlResult {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SqlWarning {
+    /// `warning` or `notice`.
+    #[serde(default)]
+    pub level: String,
     /// What the matter is.
     pub message: String,
     /// What to do about it.
@@ -50,6 +53,10 @@ pub struct SqlError {
     pub fix: Option<String>,
     /// The place in the text, in characters from 1.
     pub position: Option<usize>,
+    /// The line of that place, from 1.
+    pub line: Option<usize>,
+    /// The place in that line, in characters from 1.
+    pub column: Option<usize>,
 }
 
 impl std::fmt::Display for SqlError {
