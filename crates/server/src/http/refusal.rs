@@ -1,0 +1,76 @@
+//! Errors as HTTP answers.
+
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use rowcast_model::{Error, ErrorKind};
+use serde_json::json;
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    status: StatusCode,
+    message: String,
+    fix: Option<String>,
+    header: Option<(HeaderName, &'static str)>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        let refusal = Self { status, message: message.into(), fix: None, header: None };
+        match status {
+            StatusCode::UNAUTHORIZED => {
+                let challenge = r#"Basic realm="Rowcast", charset="UTF-8""#;
+                Self { header: Some((header::WWW_AUTHENTICATE, challenge)), ..refusal }
+            }
+            StatusCode::SERVICE_UNAVAILABLE => refusal.worth_retrying(),
+            _ => refusal,
+        }
+    }
+
+    pub fn with_status(status: StatusCode, error: Error) -> Self {
+        Self { fix: error.fix, ..Self::new(status, error.cause) }
+    }
+
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn worth_retrying(self) -> Self {
+        Self { header: Some((header::RETRY_AFTER, "1")), ..self }
+    }
+
+    /// Routes for a connection that gets this answer whatever it asks, and is then closed.
+    pub fn for_every_request(self) -> Router {
+        Router::new().fallback(async move || ([(header::CONNECTION, "close")], self))
+    }
+}
+
+pub fn status_of(kind: ErrorKind) -> StatusCode {
+    match kind {
+        ErrorKind::Usage | ErrorKind::Limit => StatusCode::BAD_REQUEST,
+        ErrorKind::Denied => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Exists | ErrorKind::WrongState => StatusCode::CONFLICT,
+        ErrorKind::Gap => StatusCode::GONE,
+        ErrorKind::Unreachable | ErrorKind::Busy | ErrorKind::Stopped => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+        ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::with_status(status_of(error.kind), error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let body = Json(json!({ "error": { "message": self.message, "fix": self.fix } }));
+        let mut response = (self.status, body).into_response();
+        response
+            .headers_mut()
+            .extend(self.header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}
