@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rowcast_log::Writer;
-use rowcast_model::{Error, FilterLists, Result};
+use rowcast_model::{Audience, Error, FilterLists, Result, Scn};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -62,12 +62,24 @@ pub struct Capture {
     pub settings: Settings,
     pub stop: StopFlag,
     pub observer: Arc<dyn Observer>,
+    /// The source may discard nothing above this. `None` lets it discard all that the log has synced.
+    pub release_limit: Option<Scn>,
+    /// Whose snapshot had the last piece.
+    pub(crate) last_served: Audience,
     warned: HashSet<Finding>,
 }
 
 impl Capture {
     pub fn new(writer: Writer, settings: Settings, stop: StopFlag, observer: Arc<dyn Observer>) -> Self {
-        Self { writer, settings, stop, observer, warned: HashSet::new() }
+        Self {
+            writer,
+            settings,
+            stop,
+            observer,
+            release_limit: None,
+            last_served: Audience::ALL,
+            warned: HashSet::new(),
+        }
     }
 
     /// Shows a finding, unless this process has shown it before.
@@ -83,9 +95,9 @@ impl Capture {
     /// Binds the log to one kind of source. Each engine calls it first.
     pub fn claim_for(&mut self, engine: &str) -> Result<()> {
         match self.load::<String>(ENGINE_NOTE)? {
-            Some(owner) if owner != engine => {
-                Err(Error::gap(format!("this state was made for a {owner} database, not a {engine} one")))
-            }
+            Some(owner) if owner != engine => Err(Error::gap(format!(
+                "this change log was made for a {owner} database, not a {engine} one"
+            ))),
             _ => self.store(ENGINE_NOTE, &engine),
         }
     }

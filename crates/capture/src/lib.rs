@@ -3,14 +3,18 @@
 
 mod capture;
 mod drive;
+mod piece_sizer;
 mod report;
 mod run;
 mod snapshots;
 mod source;
+mod supplemental;
 
 pub use capture::{Capture, Settings, StopFlag};
 pub use drive::{Backoff, Move, Pilot, run_session};
+pub use piece_sizer::PieceSizer;
 pub use report::{Finding, Level, Observer};
 pub use run::run;
-pub use snapshots::{PieceSizer, SnapshotJob};
-pub use source::{Session, Source};
+pub use snapshots::SnapshotJob;
+pub use source::{CapturedTable, Session, Source};
+pub use supplemental::{SupplementalChange, SupplementalLevel, SupplementalLogging};

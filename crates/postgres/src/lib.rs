@@ -2,23 +2,28 @@
 
 mod catalog;
 mod check;
+mod clock;
 mod config;
 mod decode;
+mod identity;
 mod install;
 mod server;
 mod session;
 mod wire;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use rowcast_capture::{Capture, Finding, Session, Source, StopFlag};
-use rowcast_model::{FilterLists, Result};
+use rowcast_model::{FilterLists, LogId, Result, Scn};
 
+use crate::clock::Clock;
 use crate::config::Config;
 use crate::wire::Connection;
 
 pub struct PostgresSource {
     config: Config,
+    clock: Arc<Clock>,
     /// The server process that streamed to our last connection.
     last_sender: AtomicU32,
 }
@@ -26,16 +31,22 @@ pub struct PostgresSource {
 impl PostgresSource {
     /// Takes a `postgres://` URL. What it leaves out comes from the `PG*` variables.
     pub fn new(url: &str) -> Result<Self> {
-        Ok(Self {
-            config: Config::parse(url, |name| std::env::var(name).ok())?,
-            last_sender: AtomicU32::new(0),
-        })
+        let config = Config::parse(url, |name| std::env::var(name).ok())?;
+        Ok(Self { clock: Arc::new(Clock::new(&config)), config, last_sender: AtomicU32::new(0) })
     }
 }
 
 impl Source for PostgresSource {
     fn name(&self) -> String {
         format!("PostgreSQL database {:?} at {}", self.config.database, self.config.address())
+    }
+
+    fn engine(&self) -> &'static str {
+        "postgresql"
+    }
+
+    fn current_scn(&self) -> Result<Option<Scn>> {
+        self.clock.now().map(Some)
     }
 
     fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>> {
@@ -50,7 +61,12 @@ impl Source for PostgresSource {
         install::uninstall(&mut Connection::open(&self.config, stop)?, stop)
     }
 
+    fn forget(&self, log: LogId, stop: &StopFlag) -> Result<()> {
+        self.clock.reset();
+        install::drop_slot(&mut Connection::open(&self.config, stop)?, &install::slot_name(log))
+    }
+
     fn connect(&self, capture: &mut Capture) -> Result<Box<dyn Session>> {
-        Ok(Box::new(session::connect(&self.config, &self.last_sender, capture)?))
+        Ok(Box::new(session::connect(self, capture)?))
     }
 }

@@ -11,6 +11,7 @@ use crate::wire::Connection;
 use crate::wire::error::{FREE_A_SLOT, INSUFFICIENT_PRIVILEGE};
 
 const OLDEST_VERSION: u32 = 140_000;
+const LEAVE_OUT: &str = "leave it out with --exclude-tables (in a server's config, exclude_tables)";
 const NAMES_IN_A_MESSAGE: usize = 5;
 
 #[derive(Deserialize)]
@@ -126,10 +127,8 @@ impl Server {
             if let Some(first) = names.first() {
                 let message =
                     format!("the role {role} does not own {}, so it cannot capture that", list_names(&names));
-                let fix = format!(
-                    "ALTER TABLE {} OWNER TO {role}; or leave it out with --exclude-tables; or {SCRIPT_FIX}",
-                    first.name
-                );
+                let fix =
+                    format!("ALTER TABLE {} OWNER TO {role}; or {LEAVE_OUT}; or {SCRIPT_FIX}", first.name);
                 findings.push(Finding { level, message, fix: Some(fix) });
             }
         }
@@ -138,6 +137,15 @@ impl Server {
 
     /// The tables that a snapshot could not read in full.
     pub fn unreadable(&self, sql: &mut Connection, tables: &[&TableFacts]) -> Result<Vec<Finding>> {
+        Ok(self.why_unreadable(sql, tables)?.into_iter().flatten().collect())
+    }
+
+    /// One answer for each table.
+    pub fn why_unreadable(
+        &self,
+        sql: &mut Connection,
+        tables: &[&TableFacts],
+    ) -> Result<Vec<Option<Finding>>> {
         let role = quote_identifier(&self.role);
         let barred: Vec<(Oid, bool)> = sql.all(
             "SELECT json_build_array(oid::int8, may_read) FROM pg_class,
@@ -159,7 +167,7 @@ impl Server {
                 )),
             })
         };
-        Ok(tables.iter().filter_map(finding).collect())
+        Ok(tables.iter().map(finding).collect())
     }
 }
 

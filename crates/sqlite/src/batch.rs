@@ -12,6 +12,7 @@ use rowcast_model::{Ddl, Result, RowWriter, Scn, UnixMicros, quote_identifier};
 use crate::failure::Outcome;
 use crate::journal::{Cursor, Entry, Op};
 use crate::layouts::{Captured, Layouts, Origin};
+use crate::old_rows::WaitingRows;
 use crate::reading::Reading;
 use crate::schema::table_name;
 use crate::suspects::{Span, Verdicts};
@@ -23,6 +24,7 @@ pub struct Batch {
     time: UnixMicros,
     /// The first half of an update, until its second half is read.
     old_row: Option<Entry>,
+    waiting_rows: WaitingRows,
     written_layouts: HashSet<i64>,
     /// By table: why it needs a snapshot, or `None` if it is gone and needs none any more.
     snapshots: BTreeMap<String, Option<String>>,
@@ -42,6 +44,7 @@ impl Batch {
             transaction: capture.writer.begin(),
             time: UnixMicros::default(),
             old_row: None,
+            waiting_rows: WaitingRows::default(),
             written_layouts: HashSet::new(),
             snapshots: BTreeMap::new(),
         };
@@ -49,6 +52,7 @@ impl Batch {
         let mut verdicts: Option<Verdicts> = None;
         while cursor.position < span.end {
             reading.cut_if_due(capture)?;
+            batch.transaction.spill_if_old()?;
             let mut first_suspect = None;
             let find_layout = |id| layouts.get(database, &mut capture.writer, id);
             cursor.read(database, span.end, find_layout, |entry| {
@@ -80,7 +84,7 @@ impl Batch {
         for (table, reason) in self.snapshots {
             match reason {
                 Some(reason) => capture.snapshot_again(&table, &table_name(&table), &reason)?,
-                None => capture.cancel_snapshot(&table),
+                None => capture.cancel_snapshots_of(&table)?,
             }
         }
         Ok(())
@@ -100,6 +104,10 @@ impl Batch {
         match entry.op {
             Op::Layout => return self.begin_layout(captured),
             Op::Dropped => return self.drop_table(captured),
+            Op::Kept if captured.table().keeps_old_rows => {
+                self.waiting_rows.push(entry);
+                return Ok(());
+            }
             Op::Unwanted | Op::Start | Op::Kept | Op::More => return Ok(()),
             _ => drop(self.written_layouts.insert(captured.id)),
         }
@@ -110,9 +118,14 @@ impl Batch {
                 return Ok(());
             }
         }
+        let is_of_old_key = matches!(entry.op, Op::Update | Op::MovedFrom | Op::Delete);
+        let kept = if is_of_old_key { self.waiting_rows.take(&entry) } else { None };
         match (entry.op, old_row) {
             (Op::Before | Op::MovedFrom, _) => {
-                self.old_row = Some(entry);
+                let op = entry.op;
+                let mut old_row = kept.unwrap_or(entry);
+                old_row.op = op;
+                self.old_row = Some(old_row);
                 return Ok(());
             }
             (Op::Insert | Op::MovedTo, None) => {
@@ -120,9 +133,13 @@ impl Batch {
             }
             (Op::Update, _) if entry.has_null_key() => self.snapshot_for_null_key(captured),
             (Op::Update | Op::MovedTo, old) => {
-                self.transaction.update(&captured.shape, row_of(old.as_ref()), row_of(Some(&entry)))?;
+                self.transaction.update(
+                    &captured.shape,
+                    row_of(old.or(kept).as_ref()),
+                    row_of(Some(&entry)),
+                )?;
             }
-            (Op::Delete, _) => self.delete(&entry)?,
+            (Op::Delete, _) => self.delete(kept.as_ref().unwrap_or(&entry))?,
             _ => {}
         }
         if was_replaced { self.delete(&entry) } else { Ok(()) }
@@ -148,7 +165,9 @@ impl Batch {
             (Some(reason), _) => self.snapshot(captured, reason),
             // Batches end only where the triggers fit the schema, so any entry that outdated triggers
             // wrote is in the same batch as this marker.
-            (None, Origin::Replaces { layout: old, .. }) if self.written_layouts.contains(&old) => {
+            (None, Origin::Replaces { layout: old, .. })
+                if self.written_layouts.contains(&old) && !layout.is_seamless =>
+            {
                 self.snapshot(captured, WRITTEN_WHILE_CHANGED);
             }
             (None, _) => {}

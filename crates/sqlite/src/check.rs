@@ -73,7 +73,7 @@ fn durable_readers(database: &Database) -> Outcome<Vec<Finding>> {
         } else {
             Finding::warning(format!("the reader {id} holds {held} journal rows that it has not read"))
                 .with_fix(format!(
-                    "run it again with its --state; or, if it is gone for good: \
+                    "run it again (`tail` with its --state, or the server with its data_dir); or, if it is gone for good: \
                      DELETE FROM rowcast_readers WHERE id = {};",
                     quote_text(&id)
                 ))

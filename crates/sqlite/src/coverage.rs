@@ -30,7 +30,7 @@ pub struct Coverage {
 impl Coverage {
     /// `first_origin` is given to a table that has no layout yet.
     pub fn survey(database: &Database, first_origin: Origin) -> Outcome<Self> {
-        let schema = Schema::read(database, &readers::filters(database)?)?;
+        let schema = wanted_schema(database)?;
         let mut live: BTreeMap<_, _> =
             Layout::all_live(database)?.into_iter().map(|live| (live.1.table.name.clone(), live)).collect();
         let mut stored: HashMap<String, Vec<StoredTrigger>> = HashMap::new();
@@ -42,17 +42,23 @@ impl Coverage {
         for table in &schema.tables {
             let Some((id, old)) = live.remove(&table.name) else {
                 let missed = Some("it was made before Rowcast could cover it".into());
-                to_add.push(Layout { table: table.clone(), origin: first_origin, missed });
+                to_add.push(Layout {
+                    table: table.clone(),
+                    origin: first_origin,
+                    missed,
+                    is_seamless: false,
+                });
                 continue;
             };
             let on_table = stored.get(&table.name.to_ascii_lowercase()).map_or(&[][..], Vec::as_slice);
             match judge(id, &old.table, table, on_table) {
                 Verdict::Keep => drop(kept.insert(table.name.clone(), id)),
                 Verdict::Tune => to_tune.push((id, Layout { table: table.clone(), ..old })),
-                Verdict::Renew { missed } => to_add.push(Layout {
+                Verdict::Renew { missed, is_seamless } => to_add.push(Layout {
                     table: table.clone(),
                     origin: Origin::Replaces { layout: id, is_reshaped: old.table.shape() != table.shape() },
                     missed: missed.map(str::to_owned),
+                    is_seamless,
                 }),
             }
         }
@@ -97,10 +103,21 @@ impl Coverage {
     }
 }
 
+fn wanted_schema(database: &Database) -> Outcome<Schema> {
+    let wants = readers::all_wants(database)?;
+    let mut schema = Schema::read(database, &Vec::from_iter(wants.iter().map(|wants| wants.filter.clone())))?;
+    for table in schema.tables.iter_mut().filter(|table| !table.is_keyless()) {
+        let name = table_name(&table.name);
+        table.keeps_old_rows =
+            wants.iter().any(|wants| wants.old_rows.covers(&name.table) && wants.filter.passes(&name));
+    }
+    Ok(schema)
+}
+
 enum Verdict {
     Keep,
     Tune,
-    Renew { missed: Option<&'static str> },
+    Renew { missed: Option<&'static str>, is_seamless: bool },
 }
 
 fn judge(id: i64, old: &Definition, new: &Definition, on_table: &[StoredTrigger]) -> Verdict {
@@ -120,11 +137,13 @@ fn judge(id: i64, old: &Definition, new: &Definition, on_table: &[StoredTrigger]
     } else if fire_before_ours.iter().any(|trigger| new.is_keyless() || can_skip_ours(trigger)) {
         "a new trigger on it may have hidden changes from Rowcast's"
     } else if old.without_hints() != new.without_hints() || !fire_before_ours.is_empty() {
-        return Verdict::Renew { missed: None };
+        let as_before = Definition { keeps_old_rows: old.keeps_old_rows, ..new.without_hints() };
+        let is_seamless = old.without_hints() == as_before && fire_before_ours.is_empty();
+        return Verdict::Renew { missed: None, is_seamless };
     } else {
         return if old == new { Verdict::Keep } else { Verdict::Tune };
     };
-    Verdict::Renew { missed: Some(missed) }
+    Verdict::Renew { missed: Some(missed), is_seamless: false }
 }
 
 /// Whether all that happened to the table is that columns were dropped, or that empty ones were added.
@@ -158,6 +177,6 @@ fn create_triggers(database: &Database, id: i64, table: &Definition) -> Outcome<
     Err(Error::failed(format!(
         "cannot capture {name}: Rowcast's triggers would break writes to it ({error})"
     ))
-    .with_fix(format!("leave it out with --exclude-tables '{name}'"))
+    .with_fix(schema::leave_out(&name))
     .into())
 }

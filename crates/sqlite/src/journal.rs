@@ -31,7 +31,7 @@ pub enum Op {
     MovedFrom = b'f',
     MovedTo = b't',
     Delete = b'd',
-    /// A keyless row that may be about to change. Only the triggers read it.
+    /// A row that may be about to change. If it has no key, only the triggers read it.
     Kept = b'k',
     /// A row that `REPLACE` may have deleted.
     Suspect = b'?',
@@ -66,6 +66,7 @@ impl Op {
         let table = captured.table();
         match self {
             Self::Layout | Self::Dropped | Self::Unwanted | Self::Start | Self::More => 0,
+            Self::Suspect if table.keeps_old_rows => table.columns.len(),
             Self::MovedFrom | Self::Delete | Self::Suspect if !table.is_keyless() => table.key.len(),
             _ => table.columns.len(),
         }

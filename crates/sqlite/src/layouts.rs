@@ -19,6 +19,9 @@ pub struct Layout {
     pub origin: Origin,
     /// Why the table's rows may have changed with no entry before this layout began.
     pub missed: Option<String>,
+    /// Whether the triggers that it replaces fitted the table to the last.
+    #[serde(default)]
+    pub is_seamless: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

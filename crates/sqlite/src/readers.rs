@@ -6,8 +6,10 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant, SystemTime};
 
+use rowcast_capture::Capture;
 use rowcast_model::{Error, Filter};
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use crate::coverage::Coverage;
 use crate::database::{Database, Patience};
@@ -15,6 +17,7 @@ use crate::failure::{Failure, Outcome};
 use crate::journal::Anchor;
 use crate::layouts::{Layout, Origin};
 use crate::objects;
+use crate::old_rows::OldRowTables;
 
 const LEASE: Duration = Duration::from_secs(30);
 const RENEW_AFTER: Duration = Duration::from_secs(10);
@@ -23,10 +26,25 @@ const PURGE_TIME: Duration = Duration::from_millis(40);
 const PURGE_ROWS: i64 = 500;
 const IS_CURRENT: &str = "(expires IS NULL OR expires > julianday('now'))";
 
-pub fn filters(database: &Database) -> Outcome<Vec<Filter>> {
+/// What a reader asks of the triggers. It is kept in the database, as any reader may renew them.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wants {
+    #[serde(flatten)]
+    pub filter: Filter,
+    #[serde(default)]
+    pub old_rows: OldRowTables,
+}
+
+impl Wants {
+    pub fn of(filter: &Filter, capture: &Capture) -> Outcome<Self> {
+        Ok(Self { filter: filter.clone(), old_rows: OldRowTables::load(capture)? })
+    }
+}
+
+pub fn all_wants(database: &Database) -> Outcome<Vec<Wants>> {
     let sql = format!("SELECT filter FROM main.rowcast_readers WHERE {IS_CURRENT}");
-    let filters: Vec<String> = database.list(&sql, [], |row| row.get(0))?;
-    filters.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
+    let wants: Vec<String> = database.list(&sql, [], |row| row.get(0))?;
+    wants.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
 }
 
 /// This reader's row in `rowcast_readers`.
@@ -51,11 +69,11 @@ impl Reader {
     }
 
     /// Registers with no position yet; `acknowledge` sets it.
-    pub fn register(&self, database: &Database, filter: &Filter) -> Outcome<()> {
+    pub fn register(&self, database: &Database, wants: &Wants) -> Outcome<()> {
         self.unregister(database)?;
         database.run(
             "INSERT INTO main.rowcast_readers VALUES (?1, 0, julianday('now') + ?2, ?3)",
-            params![self.id, self.lease_days(), serde_json::to_string(filter)?],
+            params![self.id, self.lease_days(), serde_json::to_string(wants)?],
         )?;
         self.renewed_at.set(SystemTime::now());
         Ok(())
@@ -67,15 +85,24 @@ impl Reader {
         database.run(&sql, [&self.id]).map(drop)
     }
 
-    /// The filter that the triggers serve for this reader.
-    pub fn filter(&self, database: &Database) -> Outcome<Filter> {
+    /// Unregisters for good, but leaves the tables for a successor.
+    pub fn forget(&self, database: &Database) -> Outcome<()> {
+        if database.can_compile("SELECT 1 FROM main.rowcast_readers") {
+            self.unregister(database)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What the triggers serve for this reader.
+    pub fn wants(&self, database: &Database) -> Outcome<Wants> {
         let json: String =
             database.value("SELECT filter FROM main.rowcast_readers WHERE id = ?1", [&self.id])?;
         Ok(serde_json::from_str(&json)?)
     }
 
-    pub fn set_filter(&self, database: &Database, filter: &Filter) -> Outcome<()> {
-        let json = serde_json::to_string(filter)?;
+    pub fn set_wants(&self, database: &Database, wants: &Wants) -> Outcome<()> {
+        let json = serde_json::to_string(wants)?;
         database.run("UPDATE main.rowcast_readers SET filter = ?2 WHERE id = ?1", [&self.id, &json]).map(drop)
     }
 
@@ -99,7 +126,9 @@ impl Reader {
             None => Err(lost("this reader is no longer registered in it")),
             Some(false) => Err(Failure::Lapsed),
             Some(true) if Anchor::at(database, anchor.id)? == Some(anchor) => Ok(()),
-            Some(true) => Err(lost("it or the state was restored from a backup, or its journal was emptied")),
+            Some(true) => {
+                Err(lost("it or the change log was restored from a backup, or its journal was emptied"))
+            }
         }
     }
 
@@ -138,7 +167,7 @@ impl Reader {
             return Ok(());
         }
         self.unregister(database)?;
-        if filters(database)?.is_empty() {
+        if all_wants(database)?.is_empty() {
             objects::remove(database).map(drop)
         } else {
             Coverage::renew(database, Origin::Created)?;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use rowcast_capture::{Capture, Finding, Session};
-use rowcast_model::Result;
+use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
+use rowcast_model::{Naming, Result, Scn};
 
 use crate::batch::{Batch, commit_at_next_scn, drop_table_ddl};
 use crate::coverage::Coverage;
@@ -11,16 +11,17 @@ use crate::database::{Database, Patience};
 use crate::failure::{Failure, Outcome};
 use crate::journal::Anchor;
 use crate::layouts::{Layouts, Origin};
+use crate::milestones::Milestones;
 use crate::readers::{self, Reader};
 use crate::reading::{Reading, SLICE};
 use crate::releases::{PURGE_PAUSE, Releases};
-use crate::schema;
+use crate::schema::{self, Definition, Schema, table_name};
 use crate::snapshot::{self, Snapshots};
 use crate::start::{self, Resume};
+use crate::supplemental;
 use crate::suspects::{self, Span};
 use crate::watch::Watch;
 
-const POLL: Duration = Duration::from_millis(10);
 /// Well inside a lease, which cannot be renewed during a read.
 const LONGEST_SLICE: Duration = Duration::from_secs(5);
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
@@ -38,6 +39,7 @@ pub struct SqliteSession {
     is_caught_up: bool,
     slice: Duration,
     releases: Releases,
+    milestones: Milestones,
     has_left: bool,
 }
 
@@ -59,8 +61,11 @@ impl SqliteSession {
         };
         capture.snapshot_all_once(schema.tables_in(&filter).map(str::to_owned))?;
         schema.warnings(&filter).into_iter().for_each(|warning| capture.warn_once(warning));
+        let mut milestones = Milestones::default();
+        milestones.push(capture.writer.head().scn, resume.anchor.id);
         Ok(Self {
             releases: Releases::new(Instant::now()),
+            milestones,
             database,
             reader,
             resume,
@@ -76,7 +81,8 @@ impl SqliteSession {
 
     fn advance(&mut self, capture: &mut Capture) -> Outcome<()> {
         let may_have_changed = self.watch.may_have_changed(&self.database)?;
-        if may_have_changed || !self.is_caught_up || capture.has_snapshots() {
+        let is_snapshotting = capture.has_snapshots() || self.snapshots.needs_journal_after().is_some();
+        if may_have_changed || !self.is_caught_up || is_snapshotting {
             while !self.read(capture)? {
                 self.database.write(Patience::Of(capture), || {
                     self.reader.verify(&self.database, &self.resume.database_id, self.resume.anchor)?;
@@ -85,7 +91,7 @@ impl SqliteSession {
             }
         }
         capture.writer.sync()?;
-        self.release_if_due()
+        self.release_if_due(capture)
     }
 
     /// Logs what the journal holds, then a piece of a snapshot. Does nothing and returns false if the
@@ -117,6 +123,7 @@ impl SqliteSession {
                 .commit(capture)?;
             (self.resume.anchor, self.resume.schema_version) = (anchor, schema_version);
             self.resume.store(capture)?;
+            self.milestones.push(capture.writer.head().scn, anchor.id);
         }
         self.is_caught_up = true;
 
@@ -132,12 +139,12 @@ impl SqliteSession {
     }
 
     /// Call only when the log is synced.
-    fn release_if_due(&mut self) -> Outcome<()> {
-        let position = self.releasable();
+    fn release_if_due(&mut self, capture: &Capture) -> Outcome<()> {
+        let position = self.releasable(capture);
         if !self.releases.is_due(position, self.reader.must_renew(), Instant::now()) {
             return Ok(());
         }
-        let is_done = match self.release(Patience::OneAttempt) {
+        let is_done = match self.release(position, Patience::OneAttempt) {
             Err(failure) if failure.is_busy() => false,
             outcome => outcome?,
         };
@@ -145,13 +152,14 @@ impl SqliteSession {
         Ok(())
     }
 
-    fn releasable(&self) -> i64 {
-        self.snapshots.needs_journal_after().unwrap_or(self.resume.anchor.id)
+    fn releasable(&mut self, capture: &Capture) -> i64 {
+        let acknowledged = self.milestones.position_at(capture.release_limit.unwrap_or(Scn(u64::MAX)));
+        self.snapshots.needs_journal_after().unwrap_or(self.resume.anchor.id).min(acknowledged)
     }
 
     /// Returns false if rows are left to purge.
-    fn release(&self, patience: Patience) -> Outcome<bool> {
-        let (database, position) = (&self.database, self.releasable());
+    fn release(&self, position: i64, patience: Patience) -> Outcome<bool> {
+        let database = &self.database;
         database.write(patience, || {
             self.reader.verify(database, &self.resume.database_id, self.resume.anchor)?;
             self.reader.acknowledge(database, position)?;
@@ -171,6 +179,8 @@ impl SqliteSession {
         (self.resume, self.layouts, self.snapshots) = (resume, Layouts::new(filter), Snapshots::default());
         (self.covered_version, self.is_caught_up) = (None, false);
         self.releases = Releases::new(Instant::now());
+        self.milestones = Milestones::default();
+        self.milestones.push(capture.writer.head().scn, self.resume.anchor.id);
         Ok(capture.writer.sync()?)
     }
 
@@ -193,8 +203,10 @@ impl SqliteSession {
         let Some(synced) = Resume::load(capture)? else { return Ok(()) };
         self.resume = synced;
         self.snapshots = Snapshots::default();
-        let started = Instant::now();
-        while !self.release(Patience::For(CLOSING_PATIENCE / 5))? && started.elapsed() < CLOSING_PATIENCE {
+        let (started, position) = (Instant::now(), self.releasable(capture));
+        while !self.release(position, Patience::For(CLOSING_PATIENCE / 5))?
+            && started.elapsed() < CLOSING_PATIENCE
+        {
             std::thread::sleep(PURGE_PAUSE);
         }
         Ok(())
@@ -204,7 +216,7 @@ impl SqliteSession {
 impl Session for SqliteSession {
     fn step(&mut self, capture: &mut Capture) -> Result<()> {
         if self.is_caught_up && !capture.has_snapshots() {
-            capture.stop.sleep(POLL);
+            std::thread::sleep(self.watch.pause());
         }
         let outcome = self.advance(capture);
         self.settle(outcome, capture)
@@ -220,9 +232,44 @@ impl Session for SqliteSession {
         self.is_caught_up
     }
 
+    fn naming(&self) -> Naming {
+        schema::naming()
+    }
+
+    fn tables(&mut self, capture: &mut Capture) -> Result<Vec<CapturedTable>> {
+        let (database, filter) = (&self.database, std::slice::from_ref(&self.layouts.filter));
+        let schema = database.read(Patience::Of(capture), || Schema::read(database, filter));
+        let listed = |table: Definition| CapturedTable {
+            name: table_name(&table.name),
+            job_name: table.name,
+            columns: table.columns.into_iter().map(|column| column.name).collect(),
+            unreadable: None,
+        };
+        Ok(schema
+            .map_err(|failure| failure.explain(&database.path))?
+            .tables
+            .into_iter()
+            .map(listed)
+            .collect())
+    }
+
+    fn set_supplemental_logging(
+        &mut self,
+        capture: &mut Capture,
+        change: &SupplementalChange,
+    ) -> Result<Result<Vec<Finding>>> {
+        // The watch does not see our own writes.
+        self.is_caught_up = false;
+        let Self { database, reader, resume, layouts, .. } = self;
+        match supplemental::change(database, reader, resume, &layouts.filter, capture, change) {
+            Err(failure) if failure.is_busy() => Ok(Err(failure.explain(&database.path))),
+            outcome => outcome.map_err(|failure| failure.explain(&database.path)),
+        }
+    }
+
     fn stand_by(&mut self, capture: &mut Capture) -> Result<()> {
         capture.writer.sync()?;
-        let outcome = self.release_if_due();
+        let outcome = self.release_if_due(capture);
         self.settle(outcome, capture)
     }
 

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use rowcast_capture::{Capture, Finding, Session, Source, StopFlag};
-use rowcast_model::{FilterLists, Result};
+use rowcast_model::{FilterLists, LogId, Result, Scn};
 
 use crate::database::{Database, Patience};
+use crate::readers::Reader;
 use crate::session::SqliteSession;
 use crate::{check, objects, schema};
 
@@ -23,6 +24,14 @@ impl Source for SqliteSource {
         self.path.display().to_string()
     }
 
+    fn engine(&self) -> &'static str {
+        "sqlite"
+    }
+
+    fn current_scn(&self) -> Result<Option<Scn>> {
+        Ok(None)
+    }
+
     fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>> {
         let findings = Database::open(&self.path)
             .and_then(|database| check::findings(&database, &schema::resolve_filter(filter)));
@@ -32,6 +41,13 @@ impl Source for SqliteSource {
     fn uninstall(&self, stop: &StopFlag) -> Result<Vec<String>> {
         Database::open(&self.path)
             .and_then(|database| database.write(Patience::UntilStopped(stop), || objects::remove(&database)))
+            .map_err(|failure| failure.explain(&self.path))
+    }
+
+    fn forget(&self, log: LogId, stop: &StopFlag) -> Result<()> {
+        let reader = Reader::new(log.to_string(), true);
+        Database::open(&self.path)
+            .and_then(|database| database.write(Patience::UntilStopped(stop), || reader.forget(&database)))
             .map_err(|failure| failure.explain(&self.path))
     }
 

@@ -10,7 +10,7 @@ use crate::failure::Outcome;
 use crate::journal::{self, Anchor, Op};
 use crate::layouts::Origin;
 use crate::objects;
-use crate::readers::Reader;
+use crate::readers::{Reader, Wants};
 use crate::schema::{Schema, table_name};
 
 const RESUME_NOTE: &str = "sqlite/resume";
@@ -42,9 +42,10 @@ pub fn join(
     filter: &Filter,
     capture: &mut Capture,
 ) -> Outcome<(Resume, Schema)> {
+    let wants = Wants::of(filter, capture)?;
     let (resume, schema) = database.write(Patience::Of(capture), || {
         let database_id = objects::install(database)?;
-        let schema = cover_after(database, || reader.register(database, filter))?;
+        let schema = cover_after(database, || reader.register(database, &wants))?;
         reader.acknowledge(database, journal::mark(database, Op::Start, None)?)?;
         let (anchor, schema_version) = (Anchor::at_end(database)?, database.schema_version()?);
         Ok((Resume { database_id, anchor, schema_version }, schema))
@@ -76,16 +77,14 @@ pub fn come_back(
     resume: &Resume,
     capture: &mut Capture,
 ) -> Outcome<Schema> {
-    let (mut schema, served_filter) = database.read(Patience::Of(capture), || {
+    let (mut schema, served) = database.read(Patience::Of(capture), || {
         objects::installation(database)?;
         reader.verify(database, &resume.database_id, resume.anchor)?;
-        Ok((Schema::read(database, std::slice::from_ref(filter))?, reader.filter(database)?))
+        Ok((Schema::read(database, std::slice::from_ref(filter))?, reader.wants(database)?))
     })?;
-    if served_filter != *filter {
-        schema = database.write(Patience::Of(capture), || {
-            reader.verify(database, &resume.database_id, resume.anchor)?;
-            cover_after(database, || reader.set_filter(database, filter))
-        })?;
+    let wants = Wants::of(filter, capture)?;
+    if served != wants {
+        schema = change_wants(database, reader, resume, &wants, Patience::Of(capture))?;
     }
     if let Some(old_filter) = capture.load::<Filter>(FILTER_NOTE)?.filter(|old| old != filter) {
         for table in schema.tables_in(filter).filter(|table| !old_filter.passes(&table_name(table))) {
@@ -94,6 +93,19 @@ pub fn come_back(
         capture.store(FILTER_NOTE, filter)?;
     }
     Ok(schema)
+}
+
+pub fn change_wants(
+    database: &Database,
+    reader: &Reader,
+    resume: &Resume,
+    wants: &Wants,
+    patience: Patience,
+) -> Outcome<Schema> {
+    database.write(patience, || {
+        reader.verify(database, &resume.database_id, resume.anchor)?;
+        cover_after(database, || reader.set_wants(database, wants))
+    })
 }
 
 /// Changes what readers want. The triggers are renewed before as well as after, to tell tables that

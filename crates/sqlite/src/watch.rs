@@ -9,6 +9,13 @@ use crate::failure::Outcome;
 /// once a fine clock has ticked, and once the coarsest has.
 const SECOND_LOOKS: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(2100)];
 
+/// Polls are quick while changes come, and slow down with the time since the last one.
+const QUICKEST_POLL: Duration = Duration::from_millis(1);
+/// Without WAL, each read makes writers wait.
+const QUICKEST_POLL_WITHOUT_WAL: Duration = Duration::from_millis(10);
+const SLOWEST_POLL: Duration = Duration::from_millis(40);
+const QUIET_FOR_EACH_POLL: u32 = 50;
+
 #[derive(PartialEq)]
 enum Stamp {
     DataVersion(i64),
@@ -26,6 +33,12 @@ pub struct Watch {
 impl Watch {
     pub fn new() -> Self {
         Self { is_wal: false, stamp: None, stamped_at: Instant::now(), second_looks: &[] }
+    }
+
+    /// How long to wait before the next poll.
+    pub fn pause(&self) -> Duration {
+        let quickest = if self.is_wal { QUICKEST_POLL } else { QUICKEST_POLL_WITHOUT_WAL };
+        (self.stamped_at.elapsed() / QUIET_FOR_EACH_POLL).clamp(quickest, SLOWEST_POLL)
     }
 
     pub fn may_have_changed(&mut self, database: &Database) -> Outcome<bool> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use rowcast_log::{Transaction, Writer};
-use rowcast_model::{Filter, Result, Scn, UnixMicros};
+use rowcast_model::{Filter, Result, Scn, TableName, UnixMicros};
 
 use super::message::{self, Message, Relation};
 use super::open_transaction::OpenTransaction;
@@ -16,6 +16,8 @@ use crate::wire::{Connection, unexpected};
 
 pub struct Committed {
     pub xid: Xid,
+    /// Where its commit record starts: the last place from which the server would send it again.
+    pub start: Scn,
     pub end: Scn,
     pub time: UnixMicros,
     pub events: Transaction,
@@ -69,6 +71,14 @@ impl Decoder {
         self.current.as_ref().is_some_and(|open| self.in_stream || open.events.is_large())
     }
 
+    /// Moves the open transactions that have grown old to disk.
+    pub fn spill_old(&mut self) -> Result<()> {
+        self.current
+            .iter_mut()
+            .chain(self.suspended.values_mut())
+            .try_for_each(|open| open.events.spill_if_old())
+    }
+
     /// Call when a table's facts change.
     pub fn reshape(&mut self, table: Oid) {
         if let Some(announced) = self.relations.get_mut(&table) {
@@ -81,13 +91,14 @@ impl Decoder {
     }
 
     #[inline]
-    pub fn feed(&mut self, bytes: &[u8], around: &mut Surroundings<'_>) -> Result<Outcome> {
+    pub fn feed(&mut self, bytes: &[u8], lsn: Scn, around: &mut Surroundings<'_>) -> Result<Outcome> {
         let (message, made_by) =
             message::parse(bytes, self.in_stream).ok_or_else(|| unexpected("a change"))?;
         match message {
             Message::Row { table, change } => {
                 let shape = self.shape_for_write(table, around)?;
                 let open = self.open()?;
+                open.note_record_at(lsn);
                 open.note_change(made_by);
                 if let Some(shape) = shape {
                     let moved_to = rows::write(&mut open.events, &shape, change)?;
@@ -95,6 +106,7 @@ impl Decoder {
                 }
             }
             Message::Truncate(tables) => {
+                self.open()?.note_record_at(lsn);
                 self.open()?.note_change(made_by);
                 self.just_announced = None;
                 for table in tables {
@@ -104,18 +116,22 @@ impl Decoder {
                     }
                 }
             }
-            Message::Begin(xid) => self.current = Some(OpenTransaction::new(xid, around.writer.begin())),
-            Message::Commit { streamed, end, time } => {
+            Message::Begin(xid) => {
+                self.current.insert(OpenTransaction::new(xid, around.writer.begin())).note_record_at(lsn);
+            }
+            Message::Commit { streamed, start, end, time } => {
                 let open = streamed.map_or_else(|| self.current.take(), |xid| self.suspended.remove(&xid));
-                let OpenTransaction { xid, events, effects, .. } =
+                let OpenTransaction { xid, mut events, effects, began, .. } =
                     open.ok_or_else(|| unexpected("a commit"))?;
-                return Ok(Outcome::Committed(Committed { xid, end, time, events, effects }));
+                events.set_began(began.unwrap_or(end));
+                return Ok(Outcome::Committed(Committed { xid, start, end, time, events, effects }));
             }
             Message::StreamStart(xid) => {
-                let open = self
+                let mut open = self
                     .suspended
                     .remove(&xid)
                     .unwrap_or_else(|| OpenTransaction::new(xid, around.writer.begin()));
+                open.note_record_at(lsn);
                 (self.current, self.in_stream) = (Some(open), true);
             }
             Message::StreamStop => {
@@ -130,10 +146,13 @@ impl Decoder {
                 }
             }
             Message::Type { oid, schema, name } => around.shapes.types.announce(oid, schema, name),
-            Message::Logical { prefix, content } if prefix.starts_with("rowcast:") => {
-                self.report(prefix, content, around)?
+            Message::Logical { prefix, content } => {
+                self.open()?.note_record_before(lsn);
+                if prefix.starts_with("rowcast:") {
+                    self.report(prefix, content, around)?;
+                }
             }
-            Message::Logical { .. } | Message::Ignored => {}
+            Message::Ignored => {}
         }
         Ok(Outcome::Nothing)
     }
@@ -210,7 +229,18 @@ impl Decoder {
         report.tables.oids().for_each(|table| self.reshape(table));
         let was_wanted = report.tables.oids().any(|table| around.known.contains_key(&table));
         let open = self.open()?;
-        for ddl in report.events(&mut open.last_query, around.filter, was_wanted) {
+        let renamed = |new: &TableFacts| {
+            let old = open.facts(new.oid).or(around.known.get(&new.oid))?;
+            (old.name != new.name).then(|| (new.name.clone(), old.name.clone()))
+        };
+        let former_names: HashMap<_, _> = report.tables.tables.iter().filter_map(renamed).collect();
+        for mut ddl in report.events(&mut open.last_query, around.filter, was_wanted) {
+            let name = ddl
+                .schema
+                .as_ref()
+                .zip(ddl.table.as_ref())
+                .map(|(schema, table)| TableName::new(schema, table));
+            ddl.former = name.and_then(|name| former_names.get(&name).cloned());
             open.events.ddl(&ddl)?;
         }
         for facts in report.tables.tables.iter().filter(|facts| around.filter.passes(&facts.name)) {

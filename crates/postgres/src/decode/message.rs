@@ -10,6 +10,8 @@ pub enum Message<'a> {
     /// `streamed` names the transaction if it was sent while in progress.
     Commit {
         streamed: Option<Xid>,
+        /// Where its commit record starts and ends.
+        start: Scn,
         end: Scn,
         time: UnixMicros,
     },
@@ -110,9 +112,8 @@ pub fn parse(mut input: &[u8], in_stream: bool) -> Option<(Message<'_>, Option<X
         b'B' => Message::Begin(Xid(input.get(16..)?.take_u32()?)),
         b'C' | b'c' => {
             let streamed = if tag == b'c' { Some(Xid(input.take_u32()?)) } else { None };
-            input.take_bytes(9)?;
-            let end = Scn(input.take_u64()?);
-            Message::Commit { streamed, end, time: input.take_time()? }
+            let (_flags, start, end) = (input.take_u8()?, Scn(input.take_u64()?), Scn(input.take_u64()?));
+            Message::Commit { streamed, start, end, time: input.take_time()? }
         }
         b'S' => Message::StreamStart(Xid(input.take_u32()?)),
         b'E' => Message::StreamStop,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use rowcast_log::{Savepoint, Transaction};
-use rowcast_model::Result;
+use rowcast_model::{Result, Scn};
 
 use super::TableReport;
 use super::statements::Statement;
@@ -54,6 +54,9 @@ pub struct OpenTransaction {
     pub events: Transaction,
     pub effects: Effects,
     pub last_query: Vec<Statement>,
+    /// A place inside the first of its WAL records that we know of. An SCN is a place between two records,
+    /// so it is plainly before or after this one.
+    pub began: Option<Scn>,
     /// In order of id and of start: an id is given out after those of all that began earlier.
     subtransactions: VecDeque<Subtransaction>,
     forgotten_through: Option<Xid>,
@@ -68,10 +71,25 @@ impl OpenTransaction {
             events,
             effects,
             last_query,
+            began: None,
             subtransactions,
             forgotten_through: None,
             ends_with_report: false,
         }
+    }
+
+    /// Call with where one of its records starts; 0 stands for nowhere.
+    #[inline]
+    pub fn note_record_at(&mut self, start: Scn) {
+        if self.began.is_none() && start != Scn(0) {
+            self.began = Some(Scn(start.0.saturating_add(1)));
+        }
+    }
+
+    /// For a logical message, the server gives where its record ends.
+    pub fn note_record_before(&mut self, end: Scn) {
+        let inside = end.0.checked_sub(1).map(Scn);
+        self.began = self.began.into_iter().chain(inside).min();
     }
 
     /// Call before each change, with the subtransaction that made it if the stream says.

@@ -17,7 +17,7 @@ use rowcast_model::{Error, Result, quote_identifier};
 use serde::{Deserialize, Serialize};
 
 pub use self::membership::{unowned_tables, update_membership};
-pub use self::slot::{Origin, open_slot};
+pub use self::slot::{Origin, drop_slot, open_slot, slot_name};
 use crate::catalog::{Oid, describe_sql};
 use crate::config::Config;
 use crate::server::Server;

@@ -90,6 +90,8 @@ DECLARE
     verb text := split_part(tag, ' ', 1) || ' ' || split_part(tag, ' ', 2);
     counts jsonb := coalesce(nullif(current_setting('rowcast.counts', true), ''), '{}');
     kinds text[] := '{table, table column, table constraint, index, type, composite type, domain, schema, sequence, view}';
+    is_read boolean := EXISTS (
+        SELECT FROM pg_replication_slots WHERE starts_with(slot_name, 'rowcast_') AND database = current_database());
     unlogging oid[];
     ordinal int := 0;
     is_repeat boolean;
@@ -112,6 +114,8 @@ BEGIN
         -- Only an event trigger can call these, which keeps anyone else from calling this function.
         PERFORM FROM pg_event_trigger_ddl_commands();
         PERFORM rowcast_capture.publish(target, false) FROM unnest(unlogging) target;
+        -- Marks where the statement began, as it may run for long.
+        PERFORM pg_logical_emit_message(true, 'rowcast', '') WHERE is_read;
         RETURN;
     END IF;
 
@@ -173,7 +177,7 @@ BEGIN
         SELECT prrelid FROM pg_publication_rel JOIN pg_class c ON c.oid = prrelid
         WHERE tag = 'ALTER TABLE' AND query ~* 'attach' AND c.relispartition) AS targets (target);
 
-    IF NOT EXISTS (SELECT FROM pg_replication_slots WHERE starts_with(slot_name, 'rowcast_') AND database = current_database()) THEN
+    IF NOT is_read THEN
         RETURN;
     END IF;
     -- A script of many statements is written once for each transaction, not once for each statement.

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rowcast_capture::{Capture, Finding};
-use rowcast_model::{Error, Result, Scn};
+use rowcast_model::{Error, LogId, Result, Scn};
 use serde::{Deserialize, Serialize};
 
 use super::Publications;
@@ -50,7 +50,7 @@ impl Origin {
         let now = Self::identify(replication, server, self.slot.clone(), self.publications.clone())?;
         if (&now.system, now.database) != (&self.system, self.database) {
             return Err(Error::gap(
-                "another database is at this address now, not the one that this state was made from",
+                "another database is at this address now, not the one that the change log was made from",
             ));
         }
         let mut history_end = Scn(replication.one("SELECT to_json(pg_current_wal_flush_lsn() - '0/0')")?);
@@ -96,7 +96,21 @@ fn parse_lsn(text: &str) -> Option<Scn> {
     ))
 }
 
-/// Makes the slot if the log has no start point yet, and otherwise checks it. Returns where to read from.
+pub fn slot_name(log: LogId) -> String {
+    format!("rowcast_{log}")
+}
+
+/// The server may not have noticed yet that the slot's last reader is gone.
+pub fn drop_slot(sql: &mut Connection, name: &str) -> Result<()> {
+    let slot = format!("pg_replication_slots WHERE slot_name = '{name}' AND database = current_database()");
+    Ok(sql.execute(&format!(
+        "SELECT pg_terminate_backend(active_pid, 2000) FROM {slot} AND active;
+         SELECT pg_drop_replication_slot(slot_name) FROM {slot}"
+    ))?)
+}
+
+/// Makes the slot if the log has no start point yet, and otherwise checks it. Returns how far it is
+/// confirmed, which is the start point if there was none.
 pub fn open_slot(replication: &mut Connection, name: &str, capture: &Capture) -> Result<Scn> {
     let head = capture.writer.head().scn;
     let slot: Option<Slot> = replication
@@ -122,9 +136,9 @@ pub fn open_slot(replication: &mut Connection, name: &str, capture: &Capture) ->
         // We confirm only what the log has synced, so a slot that is further on was moved by someone else.
         Some(Slot { confirmed: Some(confirmed), .. }) if Scn(confirmed) > head => Err(Error::gap(format!(
             "the replication slot {name} is past the end of the change log, so changes are missing: it was made \
-             anew or advanced, or this state is an old copy"
+             anew or advanced, or the change log is an old copy"
         ))),
-        Some(_) => Ok(head),
+        Some(Slot { confirmed: Some(confirmed), .. }) => Ok(Scn(confirmed)),
     }
 }
 

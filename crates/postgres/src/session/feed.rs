@@ -9,7 +9,7 @@ use super::tables::Tables;
 use crate::config::Config;
 use crate::decode::{Committed, Decoder, Outcome, Surroundings};
 use crate::install::Origin;
-use crate::wire::{Connection, Received, Replication};
+use crate::wire::{Connection, Progress, Received, Replication};
 
 /// A commit sent this long after it happened is part of a backlog.
 const BACKLOG_MICROS: i64 = 50_000;
@@ -37,9 +37,20 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn start(config: &Config, connection: Connection, origin: Origin, from: Scn) -> Result<Self> {
+    /// Reads what follows `from`. The slot is at `released`, which may be earlier.
+    pub fn start(
+        config: &Config,
+        connection: Connection,
+        origin: Origin,
+        from: Scn,
+        released: Scn,
+    ) -> Result<Self> {
         Ok(Self {
-            stream: Replication::start(connection, &origin.start_command(from, true), from)?,
+            stream: Replication::start(
+                connection,
+                &origin.start_command(from, true),
+                Progress { logged: from, released },
+            )?,
             config: config.clone(),
             origin,
             decoder: Decoder::default(),
@@ -100,19 +111,20 @@ impl Feed {
                     // The server sends these when it has caught up. If it has not, the next commit says so.
                     self.lag_micros = 0;
                 }
-                Received::Data { message, sent_at } => match self.decoder.feed(message, &mut around)? {
-                    // After a restart, a slot may send again what we have.
-                    Outcome::Committed(commit) if commit.end > self.passed => {
-                        self.passed = commit.end;
-                        self.lag_micros = sent_at.0.saturating_sub(commit.time.0);
-                        return Ok(Some(commit));
+                Received::Data { message, lsn, sent_at } => {
+                    match self.decoder.feed(message, lsn, &mut around)? {
+                        // After a restart, a slot may send again what we have.
+                        Outcome::Committed(commit) if commit.end > self.passed => {
+                            self.passed = commit.end;
+                            self.lag_micros = sent_at.0.saturating_sub(commit.time.0);
+                            return Ok(Some(commit));
+                        }
+                        Outcome::Committed(_) | Outcome::Nothing => {}
+                        Outcome::NeedsReplay => {
+                            self.replay_unstreamed(capture.settings.is_durable, &capture.stop)?;
+                        }
                     }
-                    Outcome::Committed(_) | Outcome::Nothing => {}
-                    Outcome::NeedsReplay => {
-                        let confirmed = around.writer.log().head().scn;
-                        self.replay_unstreamed(confirmed, capture.settings.is_durable, &capture.stop)?;
-                    }
-                },
+                }
             }
         }
         Ok(None)
@@ -120,7 +132,7 @@ impl Feed {
 
     /// Starts over from `passed` on a new connection, on which the server holds each transaction until
     /// it commits and leaves out what was rolled back.
-    fn replay_unstreamed(&mut self, confirmed: Scn, is_durable: bool, stop: &StopFlag) -> Result<()> {
+    fn replay_unstreamed(&mut self, is_durable: bool, stop: &StopFlag) -> Result<()> {
         let mut connection = Connection::open_for_replication(&self.config, stop)?;
         if !is_durable {
             // A temporary slot ends with its connection, so the new one gets a copy first.
@@ -135,7 +147,7 @@ impl Feed {
         self.decoder = Decoder::default();
         let (command, started) = (self.origin.start_command(self.passed, false), Instant::now());
         self.stream = loop {
-            match Replication::start(connection, &command, confirmed) {
+            match Replication::start(connection, &command, self.stream.progress()) {
                 Err(error)
                     if error.kind == ErrorKind::Busy
                         && is_durable

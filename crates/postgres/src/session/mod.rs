@@ -10,20 +10,23 @@ mod start;
 mod tables;
 mod watch;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, Session};
-use rowcast_model::{Error, ErrorKind, Result, Scn};
+use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
+use rowcast_model::{Error, ErrorKind, Naming, Result, Scn};
 
 use self::feed::Feed;
 use self::snapshot::Snapshotter;
 pub use self::start::connect;
-use self::tables::Tables;
+use self::tables::{Tables, job_name};
 use self::watch::Watch;
-use crate::catalog::barrier;
-
+use crate::catalog::{barrier, describe_all};
+use crate::clock::Clock;
 use crate::decode::Committed;
+use crate::identity::Identities;
 use crate::install::CleanUp;
+use crate::server::Server;
 use crate::wire::Connection;
 
 const IDLE_WAIT: Duration = Duration::from_millis(100);
@@ -33,6 +36,7 @@ const BACKLOG_SYNC_EVERY: Duration = Duration::from_millis(100);
 /// How often progress through WAL that holds nothing for us is made durable and confirmed, so that
 /// an idle database beside a busy one holds none.
 const IDLE_SYNC_EVERY: Duration = Duration::from_secs(1);
+const SPILL_EVERY: Duration = Duration::from_millis(500);
 
 pub struct PostgresSession {
     sql: Connection,
@@ -40,8 +44,12 @@ pub struct PostgresSession {
     tables: Tables,
     watch: Watch,
     snapshotter: Snapshotter,
+    identities: Identities,
+    clock: Arc<Clock>,
+    naming: Naming,
     goal: Option<Goal>,
     synced_at: Instant,
+    spilled_at: Instant,
     /// Last, so that the connections are closed first.
     _clean_up: Option<CleanUp>,
 }
@@ -67,17 +75,32 @@ impl PostgresSession {
             let changed =
                 observation.tables.iter().filter(|table| self.tables.known.get(&table.oid) != Some(table));
             changed.for_each(|table| self.snapshotter.forget_writers(table.oid));
+            // A stream may have started anywhere up to here, and must get the shapes that this announces.
+            capture.writer.advance(self.feed.passed);
             self.tables.apply_observation(capture, &mut self.feed.decoder, &mut self.sql, &observation)?;
+            self.identities.review_soon();
         }
+        self.identities.review_if_due(capture, &mut self.sql, &self.tables.filter)?;
+        if self.spilled_at.elapsed() >= SPILL_EVERY {
+            self.feed.decoder.spill_old()?;
+            self.spilled_at = Instant::now();
+        }
+        self.sync_if_due(capture)
+    }
 
+    fn sync_if_due(&mut self, capture: &mut Capture) -> Result<()> {
         let passed = self.feed.passed;
-        let goal = self.goal.as_mut().filter(|goal| !goal.is_reached && goal.position <= passed);
+        let is_passed = |position| position <= passed && self.watch.is_settled_through(position);
+        let goal = self.goal.as_mut().filter(|goal| !goal.is_reached && is_passed(goal.position));
         let reaches_goal = goal.map(|goal| goal.is_reached = true).is_some();
+        let reaches_clock = (capture.writer.head().scn.0 + 1..=passed.0).contains(&self.clock.latest().0);
         let since_sync = self.synced_at.elapsed();
-        if reaches_goal || self.feed.owes_reply || since_sync >= IDLE_SYNC_EVERY {
+        if reaches_goal || reaches_clock || self.feed.owes_reply || since_sync >= IDLE_SYNC_EVERY {
             capture.writer.advance(passed);
-            self.feed.owes_reply = false;
             self.sync(capture)?;
+            if std::mem::take(&mut self.feed.owes_reply) {
+                self.feed.stream.allow_shutdown()?;
+            }
         } else if capture.writer.is_dirty() && (!self.feed.is_behind() || since_sync >= BACKLOG_SYNC_EVERY) {
             self.sync(capture)?;
         }
@@ -86,7 +109,7 @@ impl PostgresSession {
 
     #[inline]
     fn log_commit(&mut self, capture: &mut Capture, commit: Committed) -> Result<()> {
-        let Committed { xid, end, time, events, effects } = commit;
+        let Committed { xid, end, time, events, effects, .. } = commit;
         if events.is_empty() && !effects.changes_facts() {
             return Ok(());
         }
@@ -96,6 +119,9 @@ impl PostgresSession {
         if !effects.escaped.is_empty() || !effects.unknown_leaves.is_empty() {
             self.watch.hurry();
         }
+        if !effects.reports.is_empty() {
+            self.identities.review_soon();
+        }
         self.watch.note_logged(xid, effects);
         Ok(())
     }
@@ -103,7 +129,7 @@ impl PostgresSession {
     fn sync(&mut self, capture: &mut Capture) -> Result<()> {
         capture.writer.sync()?;
         self.synced_at = Instant::now();
-        self.feed.stream.confirm(capture.writer.head().scn)
+        self.feed.stream.confirm(capture.writer.head().scn, capture.release_limit)
     }
 }
 
@@ -122,7 +148,6 @@ impl Session for PostgresSession {
 
     fn set_goal(&mut self, _capture: &mut Capture) -> Result<()> {
         // A look at the catalog comes first, so that the goal is past what that calls for.
-        self.watch.hurry();
         self.watch.poll(&mut self.sql, &self.tables)?;
         self.goal = Some(Goal { position: barrier(&mut self.sql)?, is_reached: false });
         self.feed.stream.ask_position()
@@ -130,6 +155,37 @@ impl Session for PostgresSession {
 
     fn has_reached_goal(&self) -> bool {
         self.goal.as_ref().is_some_and(|goal| goal.is_reached)
+    }
+
+    fn naming(&self) -> Naming {
+        self.naming.clone()
+    }
+
+    fn tables(&mut self, _capture: &mut Capture) -> Result<Vec<CapturedTable>> {
+        // This publishes the tables that are new.
+        self.watch.poll(&mut self.sql, &self.tables)?;
+        let all = describe_all(&mut self.sql)?;
+        let captured = Vec::from_iter(all.iter().filter(|table| self.tables.is_captured(table)));
+        let obstacles = Server::read(&mut self.sql)?.why_unreadable(&mut self.sql, &captured)?;
+        let listed = captured.iter().zip(obstacles).map(|(table, unreadable)| CapturedTable {
+            job_name: job_name(table.oid),
+            name: table.name.clone(),
+            columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+            unreadable,
+        });
+        Ok(listed.collect())
+    }
+
+    fn set_supplemental_logging(
+        &mut self,
+        capture: &mut Capture,
+        change: &SupplementalChange,
+    ) -> Result<Result<Vec<Finding>>> {
+        let outcome =
+            self.identities.change(capture, &mut self.sql, &self.tables.filter, &self.naming, change)?;
+        // With no event trigger, this publishes the updates of a table that has gained an identity.
+        self.watch.poll(&mut self.sql, &self.tables)?;
+        Ok(outcome)
     }
 
     fn stand_by(&mut self, capture: &mut Capture) -> Result<()> {
@@ -143,7 +199,7 @@ impl Session for PostgresSession {
     fn close(mut self: Box<Self>, capture: &mut Capture) -> Result<()> {
         capture.writer.sync()?;
         // If the server misses this, it only sends again what we have.
-        let _ = self.feed.stream.confirm(capture.writer.head().scn);
+        let _ = self.feed.stream.confirm(capture.writer.head().scn, capture.release_limit);
         self.feed.stream.close();
         Ok(())
     }

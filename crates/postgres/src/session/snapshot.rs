@@ -15,8 +15,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, PieceSizer, SnapshotJob};
-use rowcast_model::{Error, Result};
+use rowcast_capture::{Capture, PieceSizer};
+use rowcast_model::{Audience, Error, Result};
 
 use super::PostgresSession;
 use super::piece::{Cursor, PieceQuery};
@@ -92,18 +92,19 @@ pub fn note_moves(capture: &mut Capture, moved: &[(Oid, Option<KeyText>)]) -> Re
     tables.sort_unstable();
     tables.dedup();
     for table in tables {
-        let Some(mut job) = capture.snapshot_of(&job_name(table))? else { continue };
-        let Some(mut cursor) = Cursor::of(&job)? else { continue };
-        let keys: Option<Vec<KeyText>> =
-            moved.iter().filter(|(oid, _)| *oid == table).map(|(_, key)| key.clone()).collect();
-        match keys.filter(|keys| cursor.reread.len() + keys.len() <= MOST_REREADS) {
-            Some(keys) => {
-                cursor.reread.extend(keys);
-                cursor.save_in(&mut job);
+        for mut job in capture.snapshots_of(&job_name(table))? {
+            let Some(mut cursor) = Cursor::of(&job)? else { continue };
+            let keys: Option<Vec<KeyText>> =
+                moved.iter().filter(|(oid, _)| *oid == table).map(|(_, key)| key.clone()).collect();
+            match keys.filter(|keys| cursor.reread.len() + keys.len() <= MOST_REREADS) {
+                Some(keys) => {
+                    cursor.reread.extend(keys);
+                    cursor.save_in(&mut job);
+                }
+                None => job.begin_again(),
             }
-            None => (job.cursor, job.rows) = (None, 0),
+            capture.save_snapshot(&job)?;
         }
-        capture.save_snapshot(&job)?;
     }
     Ok(())
 }
@@ -113,45 +114,59 @@ impl PostgresSession {
     pub(super) fn advance_snapshots(&mut self, capture: &mut Capture) -> Result<()> {
         let now = Instant::now();
         self.snapshotter.not_before.retain(|_, time| *time > now);
-        let oid_of = |job: &SnapshotJob| job.table.parse::<Oid>().unwrap_or_default();
-        let is_waiting = |job: &Result<SnapshotJob>| {
-            job.as_ref().is_ok_and(|job| self.snapshotter.not_before.contains_key(&oid_of(job)))
-        };
-        let Some(job) = capture.snapshots().find(|job| !is_waiting(job)).transpose()? else {
+        let oid_of = |job_name: &str| job_name.parse::<Oid>().unwrap_or_default();
+        let is_ready = |job_name: &str| !self.snapshotter.not_before.contains_key(&oid_of(job_name));
+        let Some(job) = capture.next_snapshot(is_ready)? else {
             if !capture.has_snapshots() {
                 self.snapshotter.reader = None;
                 self.snapshotter.early_writers.clear();
+                self.snapshotter.sizer.clear();
             }
             return Ok(());
         };
-        let Some(table) = self.tables.known.get(&oid_of(&job)).cloned() else {
-            capture.cancel_snapshot(&job.table);
+        let oid = oid_of(&job.table);
+        let Some(table) = self.tables.known.get(&oid).cloned() else {
+            // A snapshot may be asked of a table so new that the stream has yet to reach it.
+            if !describe(&mut self.sql, oid)?.is_some_and(|table| self.tables.is_captured(&table)) {
+                return capture.cancel_snapshots_of(&job.table);
+            }
+            self.watch.hurry();
+            self.snapshotter.not_before.insert(oid, now + RETRY_LATER);
             return Ok(());
         };
         let must_wait = job.cursor.is_none()
             && !job.was_requested()
             && !self.snapshotter.early_writers_are_done(&mut self.sql, &table)?;
-        let retry_after = if must_wait { Some(RETRY_LATER) } else { self.try_piece(capture, &table)? };
+        let retry_after =
+            if must_wait { Some(RETRY_LATER) } else { self.try_piece(capture, &table, job.audience)? };
         self.snapshotter.not_before.extend(retry_after.map(|delay| (table.oid, Instant::now() + delay)));
         Ok(())
     }
 
     /// Returns when to try again, if the piece could not be taken.
-    fn try_piece(&mut self, capture: &mut Capture, table: &TableFacts) -> Result<Option<Duration>> {
+    fn try_piece(
+        &mut self,
+        capture: &mut Capture,
+        table: &TableFacts,
+        audience: Audience,
+    ) -> Result<Option<Duration>> {
         let mut reader = match self.snapshotter.reader.take() {
             Some(reader) => reader,
             None => Connection::open(&self.snapshotter.config, &capture.stop)?,
         };
-        let mut held = Vec::new();
+        let (mut held, latest_start) = (Vec::new(), self.clock.latest());
         let retry_after = match self.open_view(&mut reader, table)? {
             None => Some(RETRY_LATER),
             Some(view) if !self.reach_view(capture, table.oid, &view.visibility, &mut held)? => {
                 Some(RETRY_SOON)
             }
+            // A stream that starts after the piece's place would not get it.
+            Some(_) if held.first().is_some_and(|next| next.start < latest_start) => Some(RETRY_SOON),
             Some(View { facts: Some(facts), estimated_rows, .. })
                 if self.tables.known.get(&table.oid) == Some(&facts) =>
             {
-                self.log_piece(capture, &mut reader, &facts, estimated_rows)?;
+                capture.writer.advance(held.first().map_or(self.feed.passed, |next| next.start));
+                self.log_piece(capture, &mut reader, &facts, audience, estimated_rows)?;
                 None
             }
             // The table is not as we know it, and that may call for a new start.
@@ -239,10 +254,11 @@ impl PostgresSession {
         capture: &mut Capture,
         reader: &mut Connection,
         table: &TableFacts,
+        audience: Audience,
         estimated_rows: Option<u64>,
     ) -> Result<()> {
-        // What was logged on the way here may have restarted the job, or ended it.
-        let Some(mut job) = capture.snapshot_of(&job_name(table.oid))? else { return Ok(()) };
+        // What was logged on the way here may have restarted the job, ended it, or put another before it.
+        let Some(mut job) = capture.snapshot_of(&job_name(table.oid), audience)? else { return Ok(()) };
         let shape = self.tables.shapes.of_facts(table, &mut self.sql, &mut capture.writer)?;
         let query = PieceQuery::new(reader, table, &shape)?;
         // Changes are not kept waiting behind a long read.
@@ -260,10 +276,10 @@ impl PostgresSession {
             &mut show_progress,
         );
         let (rows, next) = read.map_err(|error| self.snapshot_error(table, error))?;
-        self.snapshotter.sizer.took(started.elapsed());
+        self.snapshotter.sizer.took(&job, started.elapsed());
         (job.rows, job.cursor) = (job.rows + rows, None);
         next.into_iter().for_each(|next| next.save_in(&mut job));
-        capture.commit_piece(piece, &job, &shape.shape, estimated_rows)
+        capture.commit_piece(piece, job, &shape.shape, estimated_rows)
     }
 
     fn snapshot_error(&mut self, table: &TableFacts, error: crate::wire::SqlError) -> Error {

@@ -1,18 +1,19 @@
 //! Connects: sets up the database on the first run, and on later ones proves that nothing is missing.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rowcast_capture::Capture;
-use rowcast_model::{Error, ErrorKind, Filter, NameCase, Result, Scn};
+use rowcast_model::{Error, ErrorKind, Filter, NameCase, Naming, Result, Scn};
 
 use super::PostgresSession;
 use super::feed::Feed;
 use super::snapshot::Snapshotter;
 use super::tables::{Tables, job_name};
 use super::watch::{Observation, Watch};
+use crate::PostgresSource;
 use crate::catalog::describe_all;
-use crate::config::Config;
+use crate::identity::Identities;
 use crate::install::{self, CleanUp, Origin, Publications};
 use crate::server::{Server, first_problem, unlogged_warnings};
 use crate::wire::Connection;
@@ -20,15 +21,17 @@ use crate::wire::Connection;
 /// How long the first run waits for locks on the tables that it must publish.
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
 
-pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) -> Result<PostgresSession> {
+pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<PostgresSession> {
+    let PostgresSource { config, clock, last_sender } = source;
     capture.claim_for("PostgreSQL")?;
-    let slot = format!("rowcast_{}", capture.writer.log().id());
+    let slot = install::slot_name(capture.writer.log().id());
     let mut clean_up = None;
     let mut sql = Connection::open(config, &capture.stop)?;
     let server = Server::read(&mut sql)?;
     first_problem(server.settings())?;
     let mut replication = server.open_replication(config, &capture.stop)?;
-    let filter = capture.settings.filter.resolve(&sql.default_schema, NameCase::FoldsToLower);
+    let naming = Naming { default_schema: sql.default_schema.clone(), case: NameCase::FoldsToLower };
+    let filter = capture.settings.filter.resolve(&naming.default_schema, naming.case);
     let head = capture.writer.head().scn;
 
     let is_first_run = head == Scn(0);
@@ -48,13 +51,13 @@ pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) 
         Some(origin) if !is_first_run || slot_exists(&mut sql, &origin.slot)? => origin,
         _ => set_up(&mut sql, &mut replication, &filter, slot, capture)?,
     };
-    let from = install::open_slot(&mut replication, &origin.slot, capture)?;
+    let released = install::open_slot(&mut replication, &origin.slot, capture)?;
     if is_first_run {
         install::unlock(&mut sql)?;
     }
     require_publications(&mut sql, &origin.publications)?;
     capture.store(Origin::NOTE, &origin)?;
-    capture.writer.advance(from);
+    capture.writer.advance(released);
 
     let tables = Tables::load(capture, filter, origin.publications.clone())?;
     capture.snapshot_all_once(tables.known.keys().copied().map(job_name))?;
@@ -69,17 +72,21 @@ pub fn connect(config: &Config, last_sender: &AtomicU32, capture: &mut Capture) 
         origin.slot,
         last_sender.load(Ordering::SeqCst)
     ))?;
-    let feed = Feed::start(config, replication, origin, from)?;
+    let feed = Feed::start(config, replication, origin, capture.writer.head().scn, released)?;
     last_sender.store(feed.stream.server_pid(), Ordering::SeqCst);
     Ok(PostgresSession {
         watch: Watch::new(&mut sql, server.has_synchronous_standbys && !is_first_run)?,
         feed,
         snapshotter: Snapshotter::new(config, capture),
+        identities: Identities::new(),
+        clock: clock.clone(),
+        naming,
         _clean_up: clean_up,
         sql,
         tables,
         goal: None,
         synced_at: Instant::now(),
+        spilled_at: Instant::now(),
     })
 }
 

@@ -56,13 +56,13 @@ impl Tables {
                 tables.warn_if_inserts_only(capture, &table);
                 tables.known.insert(table.oid, table);
             } else {
-                tables.remove(capture, table.oid);
+                tables.remove(capture, table.oid)?;
             }
         }
         Ok(tables)
     }
 
-    fn is_captured(&self, table: &TableFacts) -> bool {
+    pub fn is_captured(&self, table: &TableFacts) -> bool {
         self.filter.passes(&table.name) && table.is_in(&self.publications.inserts)
     }
 
@@ -72,19 +72,18 @@ impl Tables {
             .for_each(|warning| capture.warn_once(warning));
     }
 
-    fn remove(&mut self, capture: &mut Capture, table: Oid) {
+    fn remove(&mut self, capture: &mut Capture, table: Oid) -> Result<()> {
         self.known.remove(&table);
         self.never_written.remove(&table);
         self.shapes.forget(table);
         capture.writer.set_note(&note_key(table), None);
-        capture.cancel_snapshot(&job_name(table));
+        capture.cancel_snapshots_of(&job_name(table))
     }
 
     /// Takes a new description of a table, and asks for a snapshot if its rows changed unseen.
     fn update(&mut self, capture: &mut Capture, table: &TableFacts, news: News<'_>) -> Result<()> {
         if !self.is_captured(table) {
-            self.remove(capture, table.oid);
-            return Ok(());
+            return self.remove(capture, table.oid);
         }
         let never_written = news.is_in_order && self.never_written.contains(&table.oid);
         let reason = match self.known.get(&table.oid) {
@@ -96,6 +95,10 @@ impl Tables {
         if let Some(reason) = reason {
             self.never_written.remove(&table.oid);
             capture.snapshot_again(&job_name(table.oid), &table.name, &reason)?;
+        }
+        // A stream that filters by the new name has had none of the pieces so far.
+        if self.known.get(&table.oid).is_some_and(|old| old.name != table.name) {
+            capture.restart_snapshots_of(&job_name(table.oid))?;
         }
         self.warn_if_inserts_only(capture, table);
         self.known.insert(table.oid, table.clone());
@@ -112,7 +115,7 @@ impl Tables {
         effects: &Effects,
     ) -> Result<()> {
         // Forgotten, such a table is new when it is next seen, and gets a snapshot.
-        effects.escaped.iter().for_each(|table| self.remove(capture, *table));
+        effects.escaped.iter().try_for_each(|table| self.remove(capture, *table))?;
         self.never_written.extend(effects.reports.iter().flat_map(|report| &report.created));
         if !self.never_written.is_empty() {
             effects.written.iter().for_each(|table| _ = self.never_written.remove(table));
@@ -128,10 +131,10 @@ impl Tables {
                 decoder.reshape(table.oid);
             }
             for &table in &report.dropped {
-                self.remove(capture, table);
+                self.remove(capture, table)?;
                 decoder.forget(table);
             }
-            report.unlogged.iter().for_each(|table| self.remove(capture, *table));
+            report.unlogged.iter().try_for_each(|table| self.remove(capture, *table))?;
             if !report.enum_labels.is_empty() {
                 let mut labels: EnumLabels = capture.load(LABELS_NOTE)?.unwrap_or_default();
                 labels.extend(report.enum_labels.clone());
@@ -164,7 +167,7 @@ impl Tables {
             .copied()
             .filter(|table| !present.contains(table) && is_current(table))
             .collect();
-        gone.into_iter().for_each(|table| self.remove(capture, table));
+        gone.into_iter().try_for_each(|table| self.remove(capture, table))?;
 
         let mut announcements = capture.writer.begin();
         for table in observation.tables.iter().filter(|table| is_current(&table.oid)) {

@@ -76,9 +76,17 @@ struct Logged {
     altered: Vec<Oid>,
 }
 
+/// A look that waits for the stream to pass its position.
+struct Waiting {
+    position: Scn,
+    /// The position of the earliest look that it stands in for.
+    due_since: Scn,
+    observation: Observation,
+}
+
 pub struct Watch {
-    /// Looks that wait for the stream to pass their position: the oldest, and the newest.
-    waiting: VecDeque<(Scn, Observation)>,
+    /// The oldest and the newest.
+    waiting: VecDeque<Waiting>,
     /// `None` makes the next poll take a full look.
     fingerprint: Option<String>,
     polled_at: Instant,
@@ -117,7 +125,7 @@ impl Watch {
     pub fn note_logged(&mut self, xid: Xid, effects: Effects) {
         let altered = effects.altered().collect();
         let logged = Logged { xid, written: effects.written, altered };
-        self.waiting.iter_mut().for_each(|(_, observation)| observation.note(&logged));
+        self.waiting.iter_mut().for_each(|waiting| waiting.observation.note(&logged));
         if !self.visibility.sees(xid) {
             self.unseen.push(logged);
         }
@@ -170,15 +178,21 @@ impl Watch {
             self.fingerprint = Some(String::new());
         }
         self.unseen.iter().for_each(|logged| observation.note(logged));
-        self.waiting.truncate(1);
-        self.waiting.push_back((barrier(sql)?, observation));
+        let position = barrier(sql)?;
+        let due_since = self.waiting.remove(1).map_or(position, |replaced| replaced.due_since);
+        self.waiting.push_back(Waiting { position, due_since, observation });
         Ok(())
     }
 
     /// A look that the stream has caught up with.
     pub fn take_ready(&mut self, passed: Scn) -> Option<Observation> {
-        self.waiting.front().filter(|(position, _)| *position <= passed)?;
-        self.waiting.pop_front().map(|(_, observation)| observation)
+        self.waiting.front().filter(|waiting| waiting.position <= passed)?;
+        self.waiting.pop_front().map(|waiting| waiting.observation)
+    }
+
+    /// Whether every look that was taken before `position` has been applied.
+    pub fn is_settled_through(&self, position: Scn) -> bool {
+        self.waiting.iter().all(|waiting| waiting.due_since > position)
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::error::{SqlError, unexpected};
 pub use self::input::Input;
-pub use self::replication::{Received, Replication};
+pub use self::replication::{Progress, Received, Replication};
 use self::transport::Transport;
 use crate::config::Config;
 

@@ -1,10 +1,10 @@
 //! A connection that streams from a slot.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
 use rowcast_model::{Error, Result, Scn, UnixMicros};
 
 use super::error::{NOT_IN_PREREQUISITE_STATE, UNDEFINED_OBJECT};
@@ -16,15 +16,24 @@ const STATUS_EVERY: Duration = Duration::from_millis(400);
 const GOODBYE_WAIT: Duration = Duration::from_secs(2);
 
 pub enum Received<'a> {
-    /// A `pgoutput` message, and the server's clock when it was sent.
-    Data { message: &'a [u8], sent_at: UnixMicros },
+    /// A `pgoutput` message, its place in the WAL (0 if it has none), and the server's clock when it was sent.
+    Data { message: &'a [u8], lsn: Scn, sent_at: UnixMicros },
     /// Every commit up to `lsn` has been sent.
     Keepalive { lsn: Scn, wants_reply: bool },
 }
 
+/// What the server is told of us.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    /// All up to here is durable in the change log.
+    pub logged: Scn,
+    /// The server may discard its log up to here.
+    pub released: Scn,
+}
+
 pub struct Replication {
     connection: Connection,
-    confirmed: Arc<AtomicU64>,
+    progress: Arc<Mutex<Progress>>,
     heard_at: Instant,
     /// When we first asked for a keepalive that has not come. Time in which we did not ask is no silence.
     unanswered_since: Option<Instant>,
@@ -33,9 +42,9 @@ pub struct Replication {
 }
 
 impl Replication {
-    /// Runs a `START_REPLICATION` command. A thread then reports `confirmed` at intervals, so that the
+    /// Runs a `START_REPLICATION` command. A thread then reports `progress` at intervals, so that the
     /// server keeps the connection however long we are busy elsewhere.
-    pub fn start(mut connection: Connection, command: &str, confirmed: Scn) -> Result<Self> {
+    pub fn start(mut connection: Connection, command: &str, progress: Progress) -> Result<Self> {
         connection.send_query(command)?;
         loop {
             match connection.receive()? {
@@ -44,15 +53,16 @@ impl Replication {
                 _ => {}
             }
         }
-        let confirmed = Arc::new(AtomicU64::new(confirmed.0));
+        let progress = Arc::new(Mutex::new(progress));
         let (keep_running, running) = mpsc::channel();
-        let (transport, position) = (Arc::downgrade(&connection.transport), confirmed.clone());
+        let (transport, latest) = (Arc::downgrade(&connection.transport), progress.clone());
         let report = move || {
             while running.recv_timeout(STATUS_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let Some(transport) = transport.upgrade() else { return };
                 let mut transport = transport.lock();
+                let progress = *latest.lock();
                 // The reading side reports a broken connection.
-                let _ = transport.write(&status(position.load(Ordering::SeqCst), false));
+                let _ = transport.write(&status(progress, false));
             }
         };
         std::thread::Builder::new()
@@ -62,7 +72,7 @@ impl Replication {
 
         Ok(Self {
             connection,
-            confirmed,
+            progress,
             heard_at: Instant::now(),
             unanswered_since: None,
             _status_thread: keep_running,
@@ -120,16 +130,33 @@ impl Replication {
         Ok(None)
     }
 
-    /// Lets the server discard its log up to `lsn`, which must be durable in ours.
-    pub fn confirm(&mut self, lsn: Scn) -> Result<()> {
-        self.confirmed.store(lsn.0, Ordering::SeqCst);
-        self.connection.send(&status(lsn.0, false))
+    pub fn progress(&self) -> Progress {
+        *self.progress.lock()
+    }
+
+    /// Lets the server discard its log up to `logged`, which must be durable in ours, but not past `limit`.
+    pub fn confirm(&mut self, logged: Scn, limit: Option<Scn>) -> Result<()> {
+        // Some versions would move the slot back if told to.
+        let released = logged.min(limit.unwrap_or(logged)).max(self.progress().released);
+        *self.progress.lock() = Progress { logged, released };
+        self.connection.send(&status(self.progress(), false))
+    }
+
+    /// A server that shuts down waits until we have flushed all that it sent, which we may not say while
+    /// we hold its log back. Told no flush position, it goes by the written one and leaves the slot alone.
+    pub fn allow_shutdown(&mut self) -> Result<()> {
+        match self.progress() {
+            Progress { logged, released } if released < logged => {
+                self.connection.send(&status(Progress { logged, released: Scn(0) }, false))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Asks for a keepalive.
     pub fn ask_position(&mut self) -> Result<()> {
         self.unanswered_since.get_or_insert_with(Instant::now);
-        self.connection.send(&status(self.confirmed.load(Ordering::SeqCst), true))
+        self.connection.send(&status(self.progress(), true))
     }
 
     /// Hangs up, and waits a little for the server to do so too: by then it has taken the last
@@ -158,16 +185,19 @@ fn stream_error(body: &[u8]) -> Error {
 fn parse(mut body: &[u8]) -> Option<Received<'_>> {
     match body.take_u8()? {
         b'w' => {
-            body.take_bytes(16)?;
+            let lsn = Scn(body.take_u64()?);
+            body.take_bytes(8)?;
             let sent_at = body.take_time()?;
-            Some(Received::Data { message: body, sent_at })
+            Some(Received::Data { message: body, lsn, sent_at })
         }
         b'k' => Some(Received::Keepalive { lsn: Scn(body.take_u64()?), wants_reply: *body.get(8)? == 1 }),
         _ => None,
     }
 }
 
-fn status(lsn: u64, wants_reply: bool) -> Vec<u8> {
-    let (lsn, now) = (lsn.to_be_bytes(), UnixMicros::from(SystemTime::now()).0 - EPOCH_MICROS);
-    [&b"d\0\0\0\x26r"[..], &lsn, &lsn, &lsn, &now.to_be_bytes(), &[u8::from(wants_reply)]].concat()
+fn status(progress: Progress, wants_reply: bool) -> Vec<u8> {
+    let (written, flushed) = (progress.logged.0.to_be_bytes(), progress.released.0.to_be_bytes());
+    let now = UnixMicros::from(SystemTime::now()).0 - EPOCH_MICROS;
+    [&b"d\0\0\0\x26r"[..], &written, &flushed, &flushed, &now.to_be_bytes(), &[u8::from(wants_reply)]]
+        .concat()
 }

@@ -21,6 +21,9 @@ pub struct Definition {
     pub uniques: Vec<Unique>,
     /// Whether `SELECT *` from it can be a subquery on any connection.
     pub allows_star: bool,
+    /// Whether, though it has a key, a reader wants the whole row from before each update and delete.
+    #[serde(default)]
+    pub keeps_old_rows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -94,6 +94,7 @@ pub fn table(
         rowid: rowid.map(str::to_owned),
         uniques,
         allows_star,
+        keeps_old_rows: false,
     }))
 }
 

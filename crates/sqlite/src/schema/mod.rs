@@ -10,7 +10,7 @@ pub use definition::{Definition, Input, KeyPart, Stored, Unique};
 pub use index_sql::cannot_fail;
 use index_sql::has_option;
 use rowcast_capture::Finding;
-use rowcast_model::{Filter, FilterLists, NameCase, TableName};
+use rowcast_model::{Filter, FilterLists, NameCase, Naming, TableName};
 
 use crate::database::Database;
 use crate::failure::Outcome;
@@ -20,6 +20,15 @@ const SCHEMA: &str = "main";
 
 pub fn table_name(table: &str) -> TableName {
     TableName::new(SCHEMA, table)
+}
+
+pub fn naming() -> Naming {
+    Naming { default_schema: SCHEMA.into(), case: NameCase::Ignored }
+}
+
+/// The fix for a table that cannot be captured.
+pub fn leave_out(name: &TableName) -> String {
+    format!("leave it out with --exclude-tables '{name}' (in a server's config, exclude_tables)")
 }
 
 pub fn resolve_filter(lists: &FilterLists) -> Filter {
@@ -102,8 +111,7 @@ impl Schema {
         let shadows = shadows.map(|(name, _)| (name, "it is a shadow table of a virtual table"));
         let skipped = self.skipped.iter().map(|(name, reason)| (name, *reason)).chain(shadows);
         let skipped = skipped.filter(|(name, _)| filter.passes(name)).map(|(name, reason)| {
-            Finding::warning(format!("{name} is not captured, because {reason}"))
-                .with_fix(format!("leave it out with --exclude-tables '{name}'"))
+            Finding::warning(format!("{name} is not captured, because {reason}")).with_fix(leave_out(name))
         });
         skipped.chain(Finding::unmatched(filter, self.all_names.iter())).collect()
     }

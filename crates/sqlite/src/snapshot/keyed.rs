@@ -74,7 +74,7 @@ pub fn take_piece(
     }
     let estimated_rows = super::estimate_rows(database, table)?;
     database.end()?;
-    Ok(capture.commit_piece(piece, &job, shape, estimated_rows)?)
+    Ok(capture.commit_piece(piece, job, shape, estimated_rows)?)
 }
 
 struct Range {

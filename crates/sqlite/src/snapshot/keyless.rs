@@ -110,7 +110,7 @@ impl Stage {
         capture: &mut Capture,
     ) -> Outcome<()> {
         let shape = &self.captured.shape;
-        (job.cursor, job.rows) = (None, 0);
+        job.begin_again();
         let mut piece = capture.begin_piece(&job, shape)?;
         let mut next_rowid = Some(i64::MIN);
         while let Some(first) = next_rowid.take() {
@@ -133,7 +133,11 @@ impl Stage {
                 }
             }
         }
-        capture.commit_piece(piece, &job, shape, None)?;
+        capture.commit_piece(piece, job, shape, None)?;
+        self.discard(database)
+    }
+
+    pub fn discard(&self, database: &Database) -> Outcome<()> {
         database.run("DELETE FROM temp.rowcast_stage", []).map(drop)
     }
 }

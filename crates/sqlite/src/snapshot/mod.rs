@@ -38,16 +38,22 @@ impl Snapshots {
         resume: &Resume,
         capture: &mut Capture,
     ) -> Outcome<()> {
+        // The copy of a table serves whichever audience wants that table when it is complete.
         let stage = self.stage.take();
-        let staged_job = stage.as_ref().map(|stage| capture.snapshot_of(stage.table_name())).transpose()?;
-        let Some(job) = staged_job.flatten().map(Ok).or_else(|| capture.snapshots().next()).transpose()?
-        else {
+        let mut job = None;
+        if let Some(stage) = &stage {
+            job = capture.next_snapshot(|table| table == stage.table_name())?;
+            if job.is_none() {
+                stage.discard(database)?;
+            }
+        }
+        let stage = stage.filter(|_| job.is_some());
+        let Some(job) = job.map_or_else(|| capture.next_snapshot(|_| true), |job| Ok(Some(job)))? else {
             return Ok(());
         };
         let captured = layouts.live_id(&job.table).map(|id| layouts.get(database, &mut capture.writer, id));
         let Some(captured) = captured.transpose()?.flatten() else {
-            capture.cancel_snapshot(&job.table);
-            return Ok(());
+            return Ok(capture.cancel_snapshots_of(&job.table)?);
         };
         if !captured.table().is_keyless() {
             return keyed::take_piece(database, &captured, job, capture);

@@ -45,7 +45,7 @@ pub fn before_update(write: &Statements, unique: &Unique) -> (String, String) {
 }
 
 fn suspect(write: &Statements, condition: &str) -> String {
-    if write.table.is_keyless() {
+    if write.table.is_keyless() || write.table.keeps_old_rows {
         write.stored_row(&Op::Suspect.literal(), condition)
     } else {
         write.stored_key(Op::Suspect, condition)

@@ -37,12 +37,14 @@ pub fn generate(layout: i64, table: &Definition) -> Vec<String> {
         let sql = format!("CREATE TRIGGER {name} {event} ON {on} WHEN {HAS_READER} BEGIN\n{body}END");
         triggers.push(sql);
     };
-    let [insert, update, delete] = if !table.is_keyless() {
-        keyed_bodies(&write)
-    } else if table.allows_star {
+    if table.keeps_old_rows || (table.is_keyless() && table.allows_star) {
         let keep = write.stored_row(&Op::Kept.literal(), &rows::is_at(table, |name| format!("old.{name}")));
         add("keep_updated", "BEFORE UPDATE", keep.clone());
         add("keep_deleted", "BEFORE DELETE", keep);
+    }
+    let [insert, update, delete] = if !table.is_keyless() {
+        keyed_bodies(&write)
+    } else if table.allows_star {
         let at_new = rows::is_at(table, |name| format!("new.{name}"));
         keyless_bodies(&write, |op| write.kept_row(op), |op| write.stored_row(op, &at_new))
     } else {
