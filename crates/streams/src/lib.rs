@@ -1,1 +1,38 @@
-//! Named streams over Rowcast change logs: catalog, states, retention and delivery.
+//! Named streams over the change logs of several sources. `docs/streams.md` is the manual.
+//!
+//! ```text
+//!  source thread ──▶ change log ──▶ Reading ──▶ lines
+//!        ▲               ▲             │ filter
+//!     requests       retention         ▼
+//!        └─ procedures ──┴──────▶ catalog ◀── acknowledgements
+//! ```
+//!
+//! Every call blocks. Locks are taken in this order: a stream's procedure, a source's retention, the
+//! list of streams, a stream's state, its filter version, the users, the catalog.
+
+mod acknowledge;
+mod catalog;
+mod delivery;
+mod filter;
+mod housekeeping;
+mod instance;
+mod parameters;
+mod procedures;
+mod reports;
+mod retention;
+mod seat;
+mod settings;
+mod source;
+mod stream;
+mod users;
+
+pub use delivery::{ReadOptions, Reading, ReadingHandle};
+pub use filter::{FilterEntry, FilterSummary};
+pub use instance::{Caller, Instance};
+pub use parameters::ParameterReport;
+pub use procedures::{MAX_STREAMS, Warnings};
+pub use reports::{SourceReport, StreamReport};
+pub use settings::{InstanceSettings, OnFull, Release, SourceSettings};
+pub use source::SourceState;
+pub use stream::StreamState;
+pub use users::{ADMIN, ScramSecret, User, UserReport, admin_password_path};

@@ -142,8 +142,8 @@ fn a_later_format_is_refused_and_left_alone() {
     let last = storage.names.lock()[&name].clone();
     let mut bytes = last.bytes.lock().clone();
     bytes[8] = 2;
-    let checksum = crc32fast::hash(&bytes[..36]);
-    bytes[36..40].copy_from_slice(&checksum.to_le_bytes());
+    let checksum = crc32fast::hash(&bytes[..44]);
+    bytes[44..48].copy_from_slice(&checksum.to_le_bytes());
     last.bytes.lock().clone_from(&bytes);
 
     let error = open(&storage, SMALL).err().unwrap();

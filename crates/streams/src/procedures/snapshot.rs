@@ -1,0 +1,121 @@
+//! `SNAPSHOT`, which is also how a stream starts afresh, and `RESET_SOURCE`, which does that for all.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rowcast_capture::{CapturedTable, Finding};
+use rowcast_model::{Error, ErrorKind, Filter, NameCase, Position, Result, TableName};
+
+use super::tables::{resolve, some_of};
+use super::{ANY_STATE, log_call};
+use crate::filter::StreamFilter;
+use crate::seat::Ending;
+use crate::source::When;
+use crate::stream::{Stream, StreamRecord, start_afresh};
+use crate::{Caller, Instance, StreamState, Warnings};
+
+impl Instance {
+    /// Returns once the request is durable. With no table named, it takes all of the stream's.
+    pub fn snapshot(&self, caller: &Caller, name: &str, tables: &str) -> Result<Warnings> {
+        let stream = self.managed_stream(caller, name)?;
+        let _procedure = stream.procedure.lock();
+        let source = self.source(&stream.source)?;
+        let log = source.require_connected()?;
+        let naming = source.origin()?.naming;
+        let named = resolve(caller, &naming, tables, "")?;
+        let is_afresh = {
+            let state = stream.state.lock();
+            state.require("SNAPSHOT", ANY_STATE)?;
+            state.broken(log.id()).is_some() || state.damage().is_some()
+        };
+        if is_afresh && named.listed_tables().next().is_some() {
+            let cause = format!("the stream {name:?} has lost changes, so all of its tables need a snapshot");
+            return Err(Error::new(ErrorKind::WrongState, cause).with_fix(start_afresh(name)));
+        }
+
+        let (existing, head) = source
+            .ask(When::CaughtUp, |session, capture| Ok((session.tables(capture)?, capture.writer.head())))?;
+        let jobs = self.choose_tables(&stream, existing, &named, naming.case)?;
+        let (audience, count) = (stream.audience, jobs.len());
+        source.ask(When::AtOnce, move |_, capture| {
+            jobs.iter().try_for_each(|job| capture.request_snapshot(job, audience))
+        })?;
+        log_call(caller, name, "SNAPSHOT");
+
+        let mut warnings = Vec::new();
+        if is_afresh {
+            // Last, so that no crash leaves a new start point with no snapshot after it.
+            warnings.push(self.restart(&stream, Position::end_of(log.id(), head))?);
+        }
+        if count == 0 {
+            warnings
+                .push(Finding::warning(format!("the stream {name:?} has no table to take a snapshot of")));
+        }
+        Ok(warnings)
+    }
+
+    fn choose_tables(
+        &self,
+        stream: &Arc<Stream>,
+        existing: Vec<CapturedTable>,
+        named: &Filter,
+        case: NameCase,
+    ) -> Result<Vec<String>> {
+        let filter = StreamFilter::new(self.catalog.clone(), stream.clone(), case);
+        let mut missing: HashSet<&TableName> = named.listed_tables().collect();
+        let mut jobs = Vec::new();
+        for table in existing {
+            if named.passes(&table.name) && filter.passes_from_now_on(&table.name)? {
+                missing.remove(&*case.comparable(&table.name));
+                table.unreadable.map_or(Ok(()), |problem| Err(Error::from(problem)))?;
+                jobs.push(table.job_name);
+            }
+        }
+        if missing.is_empty() {
+            return Ok(jobs);
+        }
+        let missing = some_of(missing.into_iter().map(TableName::to_string).collect());
+        Err(Error::new(ErrorKind::NotFound, format!("the stream {:?} has no table {missing}", stream.name))
+            .with_fix(
+                "check the name, and that it passes both the source's filter and the stream's (ADD_TABLES)",
+            ))
+    }
+
+    fn restart(&self, stream: &Stream, start: Position) -> Result<Finding> {
+        let mut state = stream.state.lock();
+        let record = StreamRecord { start, applied: None, failure: None, ..state.record.clone() };
+        self.catalog.restart_stream(&record)?;
+        (state.record, state.acknowledged, state.applied_whole, state.damage) =
+            (record, start, start.unit.scn, None);
+        let fix = "read with no position, to get the snapshot";
+        stream.unseat(&mut state, Ending::Error(Error::gap("the stream has started afresh").with_fix(fix)));
+        let first = if state.record.state == StreamState::Started { "" } else { "START it, and " };
+        let message = format!(
+            "the stream {:?} starts afresh at SCN {}, and its earlier positions are void",
+            stream.name, start.unit.scn.0
+        );
+        Ok(Finding::warning(message).with_fix(format!("{first}{fix}")))
+    }
+
+    /// After a gap: gives the source a new change log, and each of its streams a snapshot.
+    pub fn reset_source(&self, caller: &Caller) -> Result<Warnings> {
+        self.require_capture(&caller.user)?;
+        let source = self.source_of(caller)?;
+        source.reset()?;
+        let mut warnings = Vec::new();
+        let connected = source.require_connected();
+        for stream in self.streams_of(source) {
+            match connected.clone().and_then(|_| self.snapshot(caller, &stream.name, "")) {
+                Ok(more) => warnings.extend(more),
+                Err(error) => warnings.push(
+                    Finding::warning(format!(
+                        "the stream {:?} has no snapshot yet: {}",
+                        stream.name, error.cause
+                    ))
+                    .with_fix(format!("when that is mended, {}", start_afresh(&stream.name))),
+                ),
+            }
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,76 @@
+//! The one place that a stream has for a reader or a test.
+
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rowcast_log::Log;
+use rowcast_model::{Error, Position};
+
+use crate::User;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Ending {
+    CaughtUp,
+    Stopped,
+    Shutdown,
+    Revoked,
+    /// The reader went away, or took nothing for too long.
+    Left,
+    Error(Error),
+}
+
+impl Ending {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::CaughtUp => "caught-up",
+            Self::Stopped => "stopped",
+            Self::Shutdown => "shutdown",
+            Self::Revoked => "revoked",
+            Self::Left => "left",
+            Self::Error(_) => "error",
+        }
+    }
+
+    pub fn message_and_fix(&self) -> (&str, Option<&str>) {
+        match self {
+            Self::CaughtUp => ("all that was committed when the read began has been sent", None),
+            Self::Stopped => ("the stream was stopped", Some("START it, then read again")),
+            Self::Shutdown => ("the server is shutting down", Some("read again once it is back")),
+            Self::Revoked => ("the user has lost the right to read the stream", Some("ask admin for it")),
+            Self::Left => ("the reader left, or took nothing for reader_timeout", Some("read again")),
+            Self::Error(error) => (&error.cause, error.fix.as_deref()),
+        }
+    }
+}
+
+pub(crate) struct Seat {
+    /// `None` for a test.
+    pub reader: Option<User>,
+    pub log: Log,
+    /// How far it has read.
+    pub position: Mutex<Position>,
+    pub acknowledged_at: Mutex<Option<Instant>>,
+    ending: OnceLock<Ending>,
+}
+
+impl Seat {
+    pub fn new(reader: Option<User>, log: Log, position: Position) -> Self {
+        Self {
+            reader,
+            log,
+            position: position.into(),
+            acknowledged_at: Mutex::default(),
+            ending: OnceLock::new(),
+        }
+    }
+
+    pub fn end(&self, ending: Ending) {
+        self.ending.get_or_init(|| ending);
+        self.log.wake_readers();
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.get()
+    }
+}

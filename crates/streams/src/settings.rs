@@ -1,0 +1,44 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rowcast_capture::Source;
+use rowcast_model::{FilterLists, NameList};
+
+pub struct InstanceSettings {
+    pub data_dir: PathBuf,
+    pub name: String,
+    /// The most memory that the open transactions of all sources take together.
+    pub pool_bytes: u64,
+    /// `None`: the one in `admin_password_path`, which is made if it is missing.
+    pub admin_password: Option<String>,
+    pub reader_timeout: Duration,
+    pub sources: Vec<SourceSettings>,
+}
+
+pub struct SourceSettings {
+    /// Also names a directory.
+    pub name: String,
+    pub source: Arc<dyn Source>,
+    pub filter: FilterLists,
+    pub exclude_columns: NameList,
+    /// How long the log keeps what no stream needs.
+    pub retain: Duration,
+    pub max_log_bytes: Option<u64>,
+    pub on_full: OnFull,
+    pub release: Release,
+    pub snapshot_piece_rows: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFull {
+    Pause,
+    FailStream,
+}
+
+/// When the source may discard its own log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    Logged,
+    Applied,
+}

@@ -1,0 +1,215 @@
+//! A source's capture thread. Whatever goes wrong, it shows that in the status and tries again.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rowcast_capture::{Backoff, Capture, Finding, Level, Observer, Settings, run_session};
+use rowcast_log::Pool;
+use rowcast_model::{Error, ErrorKind, Result, Scn, TableName};
+
+use super::files::LogFiles;
+use super::pilot::ServerPilot;
+use super::{ServedSource, SourceState, Status};
+use crate::instance::shutting_down;
+use crate::seat::Ending;
+use crate::{Instance, OnFull, Release};
+
+/// Between attempts after an error that will not pass by itself. Each may make the source decode its
+/// log again.
+const FAILED_DELAY: Duration = Duration::from_secs(10);
+/// What a full disk takes from `retain` at a time, unless a quarter of the log is more.
+const FULL_DISK_RELEASE_BYTES: u64 = 256 << 20;
+
+pub(crate) struct Worker {
+    instance: Arc<Instance>,
+    source: Arc<ServedSource>,
+    files: LogFiles,
+    capture: Option<Capture>,
+    backoff: Backoff,
+    /// The last failure that was logged, until a connection has lasted.
+    reported: Option<String>,
+    disk_full_since: Option<Instant>,
+}
+
+impl Worker {
+    /// Opens the log, so that it can be read before the source answers.
+    pub fn new(instance: Arc<Instance>, source: Arc<ServedSource>, data_dir: &Path, pool: Pool) -> Self {
+        let files = LogFiles::new(data_dir, source.name(), pool);
+        let (capture, backoff, reported, disk_full_since) = Default::default();
+        let mut worker = Self { instance, source, files, capture, backoff, reported, disk_full_since };
+        if let Err(error) = worker.open_log() {
+            worker.show_failure(error);
+        }
+        worker
+    }
+
+    pub fn run(mut self) {
+        while !self.instance.stop.is_raised() {
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.attempt()));
+            let panicked = |_| {
+                Err(Error::failed("capture met a bug in Rowcast")
+                    .with_fix("report it, with the server's log"))
+            };
+            let Err(error) = outcome.unwrap_or_else(panicked) else { continue };
+            let kind = error.kind;
+            self.show_failure(error);
+            let delay = match kind {
+                ErrorKind::DiskFull if self.make_room_on_disk() => Duration::ZERO,
+                ErrorKind::DiskFull | ErrorKind::Unreachable | ErrorKind::Busy => self.backoff.next_delay(),
+                _ => FAILED_DELAY,
+            };
+            self.wait(delay);
+        }
+        let mut status = self.source.status.lock();
+        (status.is_connected, status.error) = (false, Some(shutting_down()));
+        status.failed_attempts += 1;
+        self.source.status_changed.notify_all();
+    }
+
+    fn open_log(&mut self) -> Result<()> {
+        let (instance, source) = (&self.instance, &self.source);
+        let mut writer = self.files.open(instance, &source.settings)?;
+        writer.exclude_columns(source.excluded.clone());
+        let settings = Settings {
+            filter: source.settings.filter.clone(),
+            is_durable: true,
+            snapshot: false,
+            snapshot_piece_rows: source.settings.snapshot_piece_rows,
+            until_caught_up: false,
+            max_log_bytes: u64::MAX,
+        };
+        let observer = Arc::new(Logger { source: source.name().to_owned() });
+        let mut capture = Capture::new(writer, settings, instance.stop.clone(), observer);
+        capture.release_limit = (source.settings.release == Release::Applied).then_some(Scn(0));
+        source.set_applied(Scn(0));
+        source.publish_notes(&capture)?;
+        source.status.lock().log = Some(capture.writer.log());
+        instance.set_spill_thresholds(source);
+        self.capture = Some(capture);
+        Ok(())
+    }
+
+    fn attempt(&mut self) -> Result<()> {
+        let Some(capture) = &mut self.capture else { return self.open_log() };
+        let mut pilot = ServerPilot::new(&self.instance, &self.source);
+        let outcome = run_session(&*self.source.settings.source, capture, &mut pilot);
+        if pilot.connected_at.is_some_and(|at| at.elapsed() > Backoff::LONGEST) {
+            (self.backoff, self.reported, self.disk_full_since) = Default::default();
+        }
+        outcome
+    }
+
+    fn show_failure(&mut self, mut error: Error) {
+        let name = self.source.name();
+        let state = match error.kind {
+            ErrorKind::Unreachable | ErrorKind::Busy => SourceState::Retrying,
+            ErrorKind::DiskFull => SourceState::Paused,
+            _ => SourceState::Failed,
+        };
+        if error.kind == ErrorKind::Gap {
+            let afresh = format!(
+                "start afresh, with a snapshot for each stream: `rowcast source reset {name}`, or EXEC DBMS_YSTREAM_ADM.RESET_SOURCE();"
+            );
+            error.fix = Some(error.fix.map_or(afresh.clone(), |fix| format!("{fix}; or {afresh}")));
+        }
+        if self.reported.replace(error.cause.clone()).as_ref() != Some(&error.cause) {
+            tracing::error!(
+                source = name,
+                state = state.name(),
+                cause = error.cause,
+                fix = error.fix,
+                "not capturing"
+            );
+        }
+        let mut status = self.source.status.lock();
+        (status.state, status.error, status.is_connected, status.is_attempt_wanted) =
+            (state, Some(error), false, false);
+        status.failed_attempts += 1;
+        self.source.status_changed.notify_all();
+    }
+
+    fn wait(&mut self, delay: Duration) {
+        let mut status = self.source.status.lock();
+        let is_idle = |status: &mut Status| {
+            !status.is_attempt_wanted && status.reset_wanted.is_none() && !self.instance.stop.is_raised()
+        };
+        self.source.status_changed.wait_while_for(&mut status, is_idle, delay);
+        let reset = status.reset_wanted.take();
+        drop(status);
+        if let Some(asker) = reset {
+            // The asker may have given up.
+            let _ = asker.send(self.reset());
+        }
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        self.files.abandon(&self.instance, &self.source.settings)?;
+        tracing::warn!(source = self.source.name(), "reset: the change log is given up for a new one");
+        self.capture = None;
+        let mut status = self.source.status.lock();
+        *status = Status { failed_attempts: status.failed_attempts, ..Status::default() };
+        drop(status);
+        let ending = Error::gap("the source has been reset")
+            .with_fix("read again with no position, to get a snapshot");
+        for stream in self.instance.streams_of(&self.source) {
+            stream.unseat(&mut stream.state.lock(), Ending::Error(ending.clone()));
+        }
+        Ok(())
+    }
+
+    /// Returns whether any was made. All sources share the disk, so each gives up some `retain`.
+    fn make_room_on_disk(&mut self) -> bool {
+        let Some(capture) = &mut self.capture else { return false };
+        let (instance, log) = (&self.instance, capture.writer.log());
+        // With no room to seal the open segment, the older ones may still go.
+        if capture.writer.roll().is_err() && capture.writer.recover().is_err() {
+            return false;
+        }
+        let shrink = |source: &ServedSource| {
+            let Ok(log) = source.log() else { return false };
+            let (oldest, bytes) = (log.oldest(), log.bytes());
+            let target = bytes.saturating_sub(FULL_DISK_RELEASE_BYTES.max(bytes / 4));
+            instance.shrink_log(source, &log, target).is_ok() && log.oldest() > oldest
+        };
+        if instance.sources.iter().filter(|source| shrink(source)).count() > 0 {
+            return true;
+        }
+        let full_for = self.disk_full_since.get_or_insert_with(Instant::now).elapsed();
+        self.source.settings.on_full == OnFull::FailStream
+            && instance.fail_slowest_stream(&self.source, &log, "the change log's disk was full", full_for)
+                == Ok(true)
+    }
+}
+
+struct Logger {
+    source: String,
+}
+
+impl Observer for Logger {
+    fn notice(&self, finding: &Finding) {
+        match finding.level {
+            Level::Ok => tracing::info!(source = self.source, detail = finding.message, "notice"),
+            _ => tracing::warn!(source = self.source, cause = finding.message, fix = finding.fix, "warning"),
+        }
+    }
+
+    fn capturing(&self, database: &str) {
+        tracing::info!(source = self.source, database, "capturing");
+    }
+
+    fn snapshot_progress(&self, table: &TableName, rows: u64, estimated_rows: Option<u64>) {
+        tracing::debug!(
+            source = self.source,
+            table = table.to_string(),
+            rows,
+            estimated_rows,
+            "snapshot goes on"
+        );
+    }
+
+    fn snapshot_finished(&self, table: &TableName, rows: u64) {
+        tracing::info!(source = self.source, table = table.to_string(), rows, "snapshot done");
+    }
+}
