@@ -2,6 +2,7 @@
 //! share their servers.
 
 mod command_line;
+mod http_port;
 mod postgres_source;
 mod sqlite_source;
 mod support;
