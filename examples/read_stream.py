@@ -15,7 +15,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
-SILENCE_SECONDS = 20  # Heartbeats come every 5, so a connection that is silent this long is dead.
+SILENCE_SECONDS = 20  # Heartbeats come within 5, so a connection that is silent this long is dead.
 
 
 def apply(line: bytes) -> None:

@@ -18,7 +18,7 @@ use crate::{Error, ErrorKind, ReadOptions, Reader, Result, SqlOutcome};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(600);
-/// Four heartbeats.
+/// Several heartbeats.
 const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 /// Well below the time after which the server closes an idle connection, so that no request meets that.
 const REUSE_CONNECTIONS_FOR: Duration = Duration::from_millis(500);
@@ -75,7 +75,7 @@ impl Client {
     }
 
     /// How long a connection may be silent before it counts as dead: 20 seconds unless set. An idle
-    /// stream has a heartbeat every 5 seconds.
+    /// stream has a heartbeat at least every 5 seconds.
     #[must_use]
     pub fn with_silence_timeout(self, timeout: Duration) -> Self {
         let silence_timeout = timeout.clamp(Duration::from_millis(1), Duration::from_secs(u32::MAX.into()));
