@@ -1,6 +1,7 @@
 //! Messages and the progress bar, all on stderr.
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,14 +11,26 @@ use rowcast_model::{Error, TableName};
 
 /// Escapes control characters, so that a table's name cannot forge a line or drive the terminal.
 pub fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    let escape = |c: char| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(escape).collect()
 }
 
-fn say(label: &str, message: &str, fix: Option<&str>) {
-    let fix = fix.map(|fix| format!("fix: {}\n", printable(fix))).unwrap_or_default();
+/// The path as one word of a shell command.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', "'\\''")) }
+}
+
+pub fn write(text: &str) {
     // There is nowhere to report that stderr has failed.
-    let _ = std::io::stderr().write_all(format!("rowcast: {label}{}\n{fix}", printable(message)).as_bytes());
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub fn say(label: &str, message: &str, fix: Option<&str>) {
+    let fix = fix.map(|fix| format!("fix: {}\n", printable(fix))).unwrap_or_default();
+    write(&format!("rowcast: {label}{}\n{fix}", printable(message)));
 }
 
 pub fn report_error(error: &Error) {
@@ -31,10 +44,6 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn is_capturing(&self) -> bool {
-        self.is_capturing.load(Ordering::SeqCst)
-    }
-
     fn bar(&self) -> std::sync::MutexGuard<'_, Option<ProgressBar>> {
         self.bar.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }

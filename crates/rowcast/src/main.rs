@@ -2,8 +2,11 @@
 
 mod check;
 mod cli;
+mod config;
 mod console;
 mod quickstart;
+mod remote;
+mod serve;
 mod signals;
 mod sources;
 mod tail;
@@ -22,14 +25,22 @@ fn main() -> ExitCode {
         Err(error) if error.kind == ErrorKind::Stopped => ExitCode::SUCCESS,
         Err(error) => {
             console::report_error(&error);
-            ExitCode::from(if error.kind == ErrorKind::Usage { 2 } else { 1 })
+            exit_code(&error)
         }
     }
+}
+
+fn exit_code(error: &Error) -> ExitCode {
+    ExitCode::from(if error.kind == ErrorKind::Usage { 2 } else { 1 })
 }
 
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(arguments) => return check::run(&arguments),
+        Command::Serve(arguments) => return serve::run(&arguments),
+        Command::Sql(arguments) => return remote::sql::run(&arguments),
+        Command::Stream(arguments) => remote::stream::run(&arguments)?,
+        Command::Source(arguments) => remote::source::run(&arguments)?,
         Command::Tail(arguments) => tail::run(&arguments, &signals::install()?)?,
         Command::Quickstart(arguments) => quickstart::run(&arguments)?,
         Command::Uninstall { url, json } => uninstall(&url, json)?,

@@ -1,19 +1,26 @@
 //! Picks the engine for a database URL.
 
-use std::path::PathBuf;
+use std::path::Path;
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rowcast_capture::Source;
-use rowcast_model::{Error, Result};
+use rowcast_model::{Error, FilterLists, NameList, Result};
 use rowcast_postgres::PostgresSource;
 use rowcast_sqlite::SqliteSource;
 
 const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, or the path of a SQLite file";
+const FILE_PARAMETERS: [&str; 4] = ["sslrootcert", "sslcert", "sslkey", "passfile"];
 
 pub fn open(url: &str) -> Result<Box<dyn Source>> {
+    open_from(url, Path::new(""))
+}
+
+/// Relative paths in the URL start at `directory`.
+pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
     let (scheme, rest) = url.split_once(':').unwrap_or_default();
     match scheme.trim_start().to_ascii_lowercase().as_str() {
-        "postgres" | "postgresql" => Ok(Box::new(PostgresSource::new(url)?)),
-        "sqlite" | "sqlite3" => sqlite(rest.strip_prefix("//").unwrap_or(rest)),
+        "postgres" | "postgresql" => Ok(Box::new(PostgresSource::new(&with_files_from(url, directory))?)),
+        "sqlite" | "sqlite3" => sqlite(rest.strip_prefix("//").unwrap_or(rest), directory),
         other
             if rest.starts_with("//")
                 && other.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+') =>
@@ -21,20 +28,52 @@ pub fn open(url: &str) -> Result<Box<dyn Source>> {
             Err(Error::usage(format!("databases of the kind {other:?} are not supported")).with_fix(FORMS))
         }
         // A mistyped URL is not quoted back, as it would be if it were taken for a missing file.
-        _ if may_hold_secret(url) && !std::path::Path::new(url).exists() => {
+        _ if may_hold_secret(url) && !directory.join(url).exists() => {
             Err(Error::usage("the database is neither a URL nor an existing file").with_fix(FORMS))
         }
-        _ => sqlite(url),
+        _ => sqlite(url, directory),
     }
 }
 
-fn sqlite(path: &str) -> Result<Box<dyn Source>> {
+fn sqlite(path: &str, directory: &Path) -> Result<Box<dyn Source>> {
     if path.is_empty() {
         return Err(Error::usage("the database is not named").with_fix(FORMS));
     }
-    Ok(Box::new(SqliteSource::new(PathBuf::from(path))))
+    Ok(Box::new(SqliteSource::new(directory.join(path))))
+}
+
+fn with_files_from(url: &str, directory: &Path) -> String {
+    let Some((front, query)) = url.split_once('?') else { return url.into() };
+    let place = |pair: &str| match pair.split_once('=') {
+        Some((name, file)) if FILE_PARAMETERS.contains(&name) && !["", "system"].contains(&file) => {
+            let path = directory.join(&*percent_decode_str(file).decode_utf8_lossy());
+            format!("{name}={}", utf8_percent_encode(&path.to_string_lossy(), NON_ALPHANUMERIC))
+        }
+        _ => pair.into(),
+    };
+    format!("{front}?{}", query.split('&').map(place).collect::<Vec<_>>().join("&"))
+}
+
+pub fn are_tables(list: &NameList) -> Result<()> {
+    FilterLists::new(list.clone(), NameList::default(), NameList::default()).map(drop)
+}
+
+pub fn are_schemas(list: &NameList) -> Result<()> {
+    FilterLists::new(NameList::default(), list.clone(), NameList::default()).map(drop)
 }
 
 pub fn may_hold_secret(url: &str) -> bool {
     (url.contains(':') && url.contains('@')) || url.to_ascii_lowercase().contains("password=")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_relative_files_in_a_url_move() {
+        let url = "postgres://h/d?sslrootcert=system&sslcert=a%20b&sslkey=/k&user=u";
+        let expected = "postgres://h/d?sslrootcert=system&sslcert=%2Fetc%2Fa%20b&sslkey=%2Fk&user=u";
+        assert_eq!(with_files_from(url, Path::new("/etc")), expected);
+    }
 }

@@ -3,7 +3,7 @@
 //! So a slow or blocked stdout never stalls the connection to the source.
 
 mod cursor;
-mod output;
+pub mod output;
 mod printer;
 
 use std::path::Path;
@@ -28,10 +28,7 @@ const PRINTER_GRACE: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(2);
 
 pub fn run(arguments: &TailArguments, stop: &StopFlag) -> Result<()> {
-    run_with_console(arguments, stop, Arc::default())
-}
-
-pub fn run_with_console(arguments: &TailArguments, stop: &StopFlag, console: Arc<Console>) -> Result<()> {
+    let console = Arc::new(Console::default());
     let source = sources::open(&arguments.url)?;
     let settings = Settings {
         filter: arguments.filter.lists()?,

@@ -1,4 +1,4 @@
-//! What is the same for every engine: quickstart, usage, and the output file.
+//! What is the same for every engine: usage, and the output file.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -10,39 +10,12 @@ use crate::support::events::{changes, pluck};
 use crate::support::process::rowcast;
 
 #[test]
-fn quickstart_shows_its_own_changes_and_then_the_users() {
-    let directory = tempfile::tempdir().unwrap();
-    let mut running = rowcast(["quickstart"]).args([directory.path()]).start();
-    running.wait_for_stderr("Your turn");
-    let shop = Connection::open(directory.path().join("shop.db")).unwrap();
-    shop.execute_batch("INSERT INTO products VALUES (NULL, 'cocoa', 12)").unwrap();
-    running.wait_for_op(1, "insert", "products");
-
-    let output = running.stop().succeeded();
-    assert_eq!(
-        pluck(&changes(&output.events), "op"),
-        json!(["insert", "update", "update", "delete", "insert"])
-    );
-}
-
-#[test]
-fn quickstart_leaves_a_database_that_is_not_its_own_alone() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("shop.db");
-    Connection::open(&path).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();
-    let before = fs::read(&path).unwrap();
-
-    rowcast(["quickstart"])
-        .args([directory.path()])
-        .run()
-        .failed_with("did not make it", "another directory");
-    assert_eq!(fs::read(&path).unwrap(), before);
-}
-
-#[test]
 fn every_command_has_help_with_an_example() {
-    for command in ["quickstart", "check", "tail", "uninstall", "completions"] {
-        let help = rowcast([command, "--help"]).run().succeeded().stdout();
+    let commands = "quickstart,check,tail,serve,sql,uninstall,completions,source,source list,source reset,stream,\
+                    stream create,stream add-tables,stream drop-tables,stream set,stream start,stream test,\
+                    stream stop,stream drop,stream list,stream read,stream snapshot";
+    for command in commands.split(',') {
+        let help = rowcast(command.split(' ')).args(["--help"]).run().succeeded().stdout();
         assert!(help.split("Example").nth(1).is_some_and(|example| example.contains(command)), "{help}");
     }
     assert!(rowcast(["completions", "bash"]).run().succeeded().stdout().contains("--until-caught-up"));

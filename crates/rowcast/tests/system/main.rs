@@ -4,5 +4,6 @@
 mod command_line;
 mod http_port;
 mod postgres_source;
+mod server_commands;
 mod sqlite_source;
 mod support;

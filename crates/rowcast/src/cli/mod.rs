@@ -1,10 +1,13 @@
 //! Commands and flags.
 
+mod server;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use rowcast_model::{ByteSize, FilterLists, NameList, Result};
 
+pub use self::server::*;
 use crate::sources;
 
 const URL_HELP: &str =
@@ -20,7 +23,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a small SQLite shop, write to it, and show its changes
+    /// Make a small SQLite shop, serve it, and show its changes
     #[command(after_help = "Example:\n  rowcast quickstart demo")]
     Quickstart(QuickstartArguments),
 
@@ -33,6 +36,24 @@ pub enum Command {
     #[command(after_help = "Examples:\n  rowcast tail shop.db\n  \
                             rowcast tail postgres://app@localhost/shop --state shop.state --snapshot >> shop.jsonl")]
     Tail(TailArguments),
+
+    /// Capture the sources of a config, and serve their streams
+    #[command(after_help = "Example:\n  rowcast serve -c rowcast.toml")]
+    Serve(ServeArguments),
+
+    /// Run SQL as admin on the server that a config describes
+    #[command(after_help = "Examples:\n  rowcast sql 'SELECT SERVER_NAME, STATUS FROM V$YSTREAM_SERVER'\n  \
+                            rowcast sql --source shop - < streams.sql")]
+    Sql(SqlArguments),
+
+    /// Manage and read the streams of a running server
+    #[command(after_help = "Example:\n  rowcast stream create billing\n  rowcast stream start billing\n  \
+                            rowcast stream read billing")]
+    Stream(StreamArguments),
+
+    /// Show or reset the sources of a running server
+    #[command(after_help = "Example:\n  rowcast source list")]
+    Source(SourceArguments),
 
     /// Remove all that Rowcast put in a database; every state made from it stops working
     #[command(after_help = "Example:\n  rowcast uninstall postgres://app@localhost/shop")]
@@ -51,7 +72,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct QuickstartArguments {
-    /// Where to make the database
+    /// Where to make the database and the config
     #[arg(default_value = "rowcast-quickstart")]
     pub dir: PathBuf,
     /// Only make the files

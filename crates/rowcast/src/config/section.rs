@@ -1,0 +1,115 @@
+//! One table of the config, whose every error points at a line.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use rowcast_model::{Error, NameList, Result, nearest};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::document::Document;
+use super::{values, variables};
+
+pub struct Section<'a> {
+    document: &'a Document,
+    /// None for a section that the file leaves out.
+    table: Option<&'a DeTable<'a>>,
+    /// As in its header; empty at the top.
+    name: String,
+    offset: usize,
+}
+
+impl<'a> Section<'a> {
+    pub fn top(document: &'a Document, table: &'a DeTable<'a>) -> Self {
+        Self { document, table: Some(table), name: String::new(), offset: 0 }
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.document.directory()
+    }
+
+    /// In the file's order.
+    pub fn keys(&self) -> Vec<&'a str> {
+        let mut keys: Vec<_> = self.table.into_iter().flat_map(DeTable::keys).collect();
+        keys.sort_by_key(|key| key.span().start);
+        keys.into_iter().map(|key| key.get_ref().as_ref()).collect()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Points at the key, or if that is missing at the section's header.
+    pub fn error(&self, key: &str, cause: impl Display) -> Error {
+        self.document.error(self.offset_of(key), cause)
+    }
+
+    pub fn allow_only(&self, known: &[&str]) -> Result<()> {
+        let Some(key) = self.keys().into_iter().find(|key| !known.contains(key)) else { return Ok(()) };
+        let fix = match (super::home_of(key), nearest(key, known.iter().copied())) {
+            (Some(home), _) => format!("move it {home}"),
+            (None, Some(right)) => format!("did you mean {right}?"),
+            (None, None) => format!("use only these: {}", known.join(", ")),
+        };
+        let place = if self.name.is_empty() { String::new() } else { format!(" in [{}]", self.name) };
+        let shown = if crate::sources::may_hold_secret(key) { "<URL>" } else { key };
+        Err(self.error(key, format!("unknown key {shown:?}{place}")).with_fix(fix))
+    }
+
+    pub fn section(&self, key: &str) -> Result<Self> {
+        let name = if self.name.is_empty() { key.into() } else { format!("{}.{key}", self.name) };
+        let table = match self.get(key).map(Spanned::get_ref) {
+            None => None,
+            Some(DeValue::Table(table)) => Some(table),
+            Some(_) => {
+                let header = if name.starts_with("sources") { "sources.NAME" } else { &name };
+                let fix = format!("write [{header}] on a line of its own, and its keys below it");
+                return Err(self.error(key, format!("{name} is not a section")).with_fix(fix));
+            }
+        };
+        Ok(Self { document: self.document, table, name, offset: self.offset_of(key) })
+    }
+
+    /// Gives the value to `parse` as text, with its variables filled in.
+    pub fn value<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        self.get(key).map(|value| self.parse(key, value, &parse)).transpose()
+    }
+
+    /// An array, or one comma-separated string. `check` sees each on its own, so that its line is known.
+    pub fn list(&self, key: &str, check: impl Fn(&NameList) -> Result<()>) -> Result<NameList> {
+        let parse = |text: &str| values::list(text).and_then(|list| check(&list).map(|()| list));
+        match self.get(key).map(Spanned::get_ref) {
+            Some(DeValue::Array(items)) => items.iter().map(|item| self.parse(key, item, parse)).collect(),
+            _ => Ok(self.value(key, parse)?.unwrap_or_default()),
+        }
+    }
+
+    pub fn path(&self, key: &str) -> Result<Option<PathBuf>> {
+        self.value(key, |text| values::path(text, self.directory()))
+    }
+
+    pub fn readable_file(&self, key: &str) -> Result<Option<PathBuf>> {
+        self.value(key, |text| values::readable_file(text, self.directory()))
+    }
+
+    fn parse<T>(&self, key: &str, value: &Spanned<DeValue>, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+        let text = match value.get_ref() {
+            DeValue::String(text) => variables::expand(text, key == "url", |name| std::env::var(name)),
+            DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().into()),
+            other => Err(Error::usage(format!("a TOML {} is not allowed here", other.type_str()))
+                .with_fix("write one value, in double quotes")),
+        };
+        text.and_then(|text| parse(&text)).map_err(|error| Error {
+            fix: error.fix,
+            ..self.document.error(value.span().start, format!("{key}: {}", error.cause))
+        })
+    }
+
+    fn get(&self, key: &str) -> Option<&'a Spanned<DeValue<'a>>> {
+        self.table?.get(key)
+    }
+
+    fn offset_of(&self, key: &str) -> usize {
+        self.table.and_then(|table| table.get_key_value(key)).map_or(self.offset, |(key, _)| key.span().start)
+    }
+}

@@ -1,0 +1,85 @@
+//! `[sources.NAME]`.
+
+use std::time::Duration;
+
+use rowcast_model::{Error, ExcludedColumns, FilterLists, NameList, Result};
+use rowcast_streams::{OnFull, Release, SourceSettings};
+
+use super::section::Section;
+use super::values;
+use crate::sources::{self, are_schemas, are_tables};
+
+pub const KEYS: &[&str] = &[
+    "url",
+    "tables",
+    "schemas",
+    "exclude_tables",
+    "exclude_columns",
+    "retain",
+    "max_log_size",
+    "on_full",
+    "release_source",
+    "snapshot_rows",
+];
+const DAY: Duration = Duration::from_secs(86_400);
+const MIN_LOG_BYTES: u64 = 64 << 10;
+
+pub fn all(sources: &Section) -> Result<Vec<SourceSettings>> {
+    let mut all: Vec<SourceSettings> = Vec::new();
+    for name in sources.keys() {
+        values::name(name).map_err(|error| Error {
+            fix: error.fix,
+            ..sources.error(name, "the source's name is not valid")
+        })?;
+        if let Some(other) = all.iter().find(|other| other.name.eq_ignore_ascii_case(name)) {
+            let cause = format!("the sources {} and {name} differ only in case", other.name);
+            return Err(sources.error(name, cause).with_fix("rename one of them"));
+        }
+        all.push(one(name, &sources.section(name)?)?);
+    }
+    Ok(all)
+}
+
+fn one(name: &str, section: &Section) -> Result<SourceSettings> {
+    section.allow_only(KEYS)?;
+    let source =
+        section.value("url", |url| sources::open_from(url, section.directory()))?.ok_or_else(|| {
+            let error = section.error("url", format!("[sources.{name}] has no url"));
+            error.with_fix("add url = \"postgres://USER:PASSWORD@HOST/NAME\" or url = \"sqlite:PATH\"")
+        })?;
+    let on_full = [("pause", OnFull::Pause), ("fail-stream", OnFull::FailStream)];
+    let release = [("logged", Release::Logged), ("applied", Release::Applied)];
+    Ok(SourceSettings {
+        name: name.into(),
+        source: source.into(),
+        filter: FilterLists::new(
+            section.list("tables", are_tables)?,
+            section.list("schemas", are_schemas)?,
+            section.list("exclude_tables", are_tables)?,
+        )?,
+        exclude_columns: section.list("exclude_columns", are_columns)?,
+        retain: section
+            .value("retain", |text| values::duration(text, Duration::ZERO..=3650 * DAY))?
+            .unwrap_or(DAY),
+        max_log_bytes: section.value("max_log_size", log_size)?,
+        on_full: section.value("on_full", |text| values::choice(text, on_full))?.unwrap_or(OnFull::Pause),
+        release: section
+            .value("release_source", |text| values::choice(text, release))?
+            .unwrap_or(Release::Logged),
+        snapshot_piece_rows: section
+            .value("snapshot_rows", |text| values::number(text, 1..=1_000_000_000))?
+            .unwrap_or(500_000),
+    })
+}
+
+fn are_columns(list: &NameList) -> Result<()> {
+    ExcludedColumns::new(list.clone()).map(drop)
+}
+
+fn log_size(text: &str) -> Result<u64> {
+    match values::size(text)? {
+        ..MIN_LOG_BYTES => Err(Error::usage("the size is too small")
+            .with_fix("write 64K or more, or leave the key out for no limit")),
+        bytes => Ok(bytes),
+    }
+}

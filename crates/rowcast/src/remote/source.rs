@@ -1,0 +1,25 @@
+//! `rowcast source`.
+
+use rowcast_model::Result;
+
+use super::{Connection, table};
+use crate::cli::{SourceArguments, SourceCommand};
+use crate::{console, print};
+
+const LISTED_COLUMNS: &[&str] =
+    &["SOURCE_NAME", "ENGINE", "STATUS", "CAPTURE_SCN", "LOG_BYTES", "LOCATION", "ERROR"];
+
+pub fn run(arguments: &SourceArguments) -> Result<()> {
+    let connection = Connection::open(&arguments.config.path, None)?;
+    match &arguments.command {
+        SourceCommand::List { json } => {
+            let sources = connection.statement(None, "SELECT * FROM V$SOURCE ORDER BY SOURCE_NAME", &[])?;
+            print(&if *json { table::json(&sources) } else { table::summary(&sources, LISTED_COLUMNS) })
+        }
+        SourceCommand::Reset { name } => {
+            connection.statement(name.as_deref(), "CALL DBMS_YSTREAM_ADM.RESET_SOURCE()", &[])?;
+            console::say("", "the source starts afresh, and each of its streams gets a snapshot", None);
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! `serve`, its config, `quickstart`, and the commands that talk to a server.
+
+mod config;
+mod harness;
+mod quickstart;
+mod reading;
+mod serving;
+mod sql;
+mod streams;
