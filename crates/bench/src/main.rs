@@ -4,26 +4,30 @@
 mod count;
 mod measure;
 mod report;
+mod streams;
 mod tool;
 mod workload;
 
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use rowcast_testkit::Database;
 
 use crate::measure::Cost;
 use crate::tool::{Bench, Tool};
 use crate::workload::Workload;
 
-/// Measures Rowcast beside pg_recvlogical and wal2json, on a private server.
+/// Measures capture beside pg_recvlogical and wal2json, and the serving of streams, on private servers.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
     /// The binary to measure
     #[arg(long)]
     rowcast: PathBuf,
-    /// The workloads to run
+    /// Run only this part
+    #[arg(long, value_enum)]
+    only: Option<Part>,
+    /// The workloads of the capture part
     #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
     workloads: Vec<Workload>,
     /// Also measure Rowcast alone on ten times W2 and on a 200 MB value
@@ -40,15 +44,34 @@ struct Options {
     tail_args: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// `rowcast tail` beside PostgreSQL's own tools
+    Capture,
+    /// `rowcast serve`: replay, latency, filters, idling and a stalled reader
+    Streams,
+}
+
 fn main() {
     let options = Options::parse();
+    if options.only != Some(Part::Streams) {
+        compare_capture(&options);
+    }
+    if options.only != Some(Part::Capture) {
+        let plan =
+            streams::Plan { rowcast: &options.rowcast, runs: options.runs, scale_down: options.scale_down };
+        println!("{}\n{}", streams::HEADER, streams::run(&plan).0.join("\n"));
+    }
+}
+
+fn compare_capture(options: &Options) {
     let extra = if options.memory { &[Workload::TenW2, Workload::LargeValue][..] } else { &[] };
     let mut lines = Vec::new();
     for &workload in options.workloads.iter().chain(extra) {
         let scratch = tempfile::tempdir().expect("a temporary directory");
-        lines.extend(report::lines(workload, &run(workload, &options, scratch.path())));
+        lines.extend(report::lines(workload, &run(workload, options, scratch.path())));
     }
-    println!("{}\n{}", report::HEADER, lines.join("\n"));
+    println!("{}\n{}\n", report::HEADER, lines.join("\n"));
 }
 
 /// The median cost of each tool.

@@ -1,0 +1,53 @@
+//! Measures `rowcast serve` as its readers see it. Every figure comes from a read whose rows were counted.
+
+mod live;
+mod replay;
+mod served;
+
+use std::path::Path;
+
+use rowcast_testkit::Database;
+
+pub const HEADER: &str = "| measure | result | target |\n|---|--:|--:|";
+
+pub struct Plan<'a> {
+    pub rowcast: &'a Path,
+    pub runs: u8,
+    pub scale_down: u64,
+}
+
+#[derive(Default)]
+pub struct Report(pub Vec<String>);
+
+impl Report {
+    fn add(&mut self, measure: impl AsRef<str>, result: String, target: &str) {
+        eprintln!("streams: {}: {result}", measure.as_ref());
+        self.0.push(format!("| {} | {result} | {target} |", measure.as_ref()));
+    }
+}
+
+pub fn run(plan: &Plan) -> Report {
+    let mut report = Report::default();
+    live::on_sqlite(plan, &mut report);
+    live::on_postgres(plan, &mut report);
+    replay::run(plan, &mut report);
+    report
+}
+
+fn private_database() -> Database {
+    let database = Database::dedicated(&["fsync = on", "autovacuum = off", "max_wal_size = 8GB"]);
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    eprintln!("streams: PostgreSQL {}, {cores} cores", database.value("SHOW server_version"));
+    database
+}
+
+/// The value that `share` of all are at or below.
+fn percentile(values: &[f64], share: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() as f64 * share).ceil() as usize).max(1) - 1]
+}
+
+fn median(values: &[f64]) -> f64 {
+    percentile(values, 0.5)
+}
