@@ -4,6 +4,7 @@
 mod command_line;
 mod http_port;
 mod postgres_source;
+mod served_sources;
 mod server_commands;
 mod sqlite_source;
 mod support;

@@ -4,7 +4,7 @@ mod commands;
 mod connections;
 mod ddl;
 mod errors;
-mod harness;
+pub mod harness;
 mod identity;
 mod interruptions;
 mod large;

@@ -3,7 +3,7 @@
 mod commands;
 mod cost;
 mod errors;
-mod harness;
+pub mod harness;
 mod large;
 mod locks;
 mod migrations;

@@ -1,0 +1,6 @@
+//! What the engines do for a server's streams.
+
+mod postgres_source;
+mod reader;
+mod scenarios;
+mod sqlite_source;
