@@ -48,7 +48,8 @@ pub struct CapturedTable {
 /// sync is forgotten.
 pub trait Session {
     /// Does a bounded amount of work: logs changes or a piece of a snapshot, syncs the log when that is
-    /// due, and releases the source's own log. With nothing to do it waits, 200 ms at most.
+    /// due, and releases the source's own log. With nothing to do it waits, 200 ms at most;
+    /// unparking the thread may end that sooner.
     fn step(&mut self, capture: &mut Capture) -> Result<()>;
 
     /// Takes note of what is committed in the source now, for `has_reached_goal`. It replaces any earlier goal.

@@ -216,7 +216,7 @@ impl SqliteSession {
 impl Session for SqliteSession {
     fn step(&mut self, capture: &mut Capture) -> Result<()> {
         if self.is_caught_up && !capture.has_snapshots() {
-            std::thread::sleep(self.watch.pause());
+            std::thread::park_timeout(self.watch.pause());
         }
         let outcome = self.advance(capture);
         self.settle(outcome, capture)

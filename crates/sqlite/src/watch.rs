@@ -13,7 +13,7 @@ const SECOND_LOOKS: [Duration; 2] = [Duration::from_millis(30), Duration::from_m
 const QUICKEST_POLL: Duration = Duration::from_millis(1);
 /// Without WAL, each read makes writers wait.
 const QUICKEST_POLL_WITHOUT_WAL: Duration = Duration::from_millis(10);
-const SLOWEST_POLL: Duration = Duration::from_millis(40);
+const SLOWEST_POLL: Duration = Duration::from_millis(100);
 const QUIET_FOR_EACH_POLL: u32 = 50;
 
 #[derive(PartialEq)]

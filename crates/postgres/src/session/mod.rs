@@ -4,6 +4,7 @@
 //! them. The log's head is the resume point, so the two cannot disagree.
 
 mod feed;
+mod observation;
 mod piece;
 mod snapshot;
 mod start;

@@ -8,9 +8,10 @@ use rowcast_model::{Error, ErrorKind, Filter, NameCase, Naming, Result, Scn};
 
 use super::PostgresSession;
 use super::feed::Feed;
+use super::observation::Observation;
 use super::snapshot::Snapshotter;
 use super::tables::{Tables, job_name};
-use super::watch::{Observation, Watch};
+use super::watch::Watch;
 use crate::PostgresSource;
 use crate::catalog::describe_all;
 use crate::identity::Identities;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use rowcast_capture::{Capture, Finding};
 use rowcast_model::{Filter, Result};
 
-use super::watch::Observation;
+use super::observation::Observation;
 use crate::catalog::{EnumLabels, Oid, TableFacts, missed_changes};
 use crate::decode::{Decoder, Effects, Shapes};
 use crate::install::Publications;

@@ -3,14 +3,15 @@
 //!
 //! The catalog now is ahead of the stream, so each look waits until the stream has caught up with it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use rowcast_model::{Result, Scn};
 
+use super::observation::{Logged, Observation};
 use super::start::require_publications;
 use super::tables::Tables;
-use crate::catalog::{EnumLabels, Oid, TableFacts, Visibility, Xid, barrier, describe_all};
+use crate::catalog::{Oid, Visibility, Xid, barrier};
 use crate::decode::Effects;
 use crate::install::update_membership;
 use crate::wire::Connection;
@@ -32,48 +33,13 @@ const FINGERPRINT: &str = "
         UNION ALL SELECT xmin, oid FROM pg_publication
         UNION ALL SELECT xmin, oid FROM pg_publication_rel) AS versions";
 
-/// The catalog at one moment.
-pub struct Observation {
-    pub tables: Vec<TableFacts>,
-    pub enum_labels: EnumLabels,
-    /// Tables that logged transactions changed after that moment.
-    pub altered_since: HashSet<Oid>,
-    pub written_since: HashSet<Oid>,
-    visibility: Visibility,
-}
+/// What the poll saw, the fingerprint, and the microseconds that it took.
+type Poll = (Visibility, String, u32);
 
-impl Observation {
-    pub fn read(sql: &mut Connection) -> Result<Self> {
-        let (visibility, enum_labels) = sql.one(&format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-             SELECT json_build_array({}, coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel)), '{{}}'))
-             FROM pg_enum",
-            Visibility::SQL
-        ))?;
-        let tables = describe_all(sql)?;
-        sql.execute("COMMIT")?;
-        Ok(Self {
-            tables,
-            enum_labels,
-            altered_since: HashSet::new(),
-            written_since: HashSet::new(),
-            visibility,
-        })
-    }
-
-    fn note(&mut self, logged: &Logged) {
-        if !self.visibility.sees(logged.xid) {
-            self.altered_since.extend(&logged.altered);
-            self.written_since.extend(&logged.written);
-        }
-    }
-}
-
-/// A logged transaction. A commit reaches the stream a little before queries can see it.
-struct Logged {
-    xid: Xid,
-    written: Vec<Oid>,
-    altered: Vec<Oid>,
+fn poll_sql() -> String {
+    let micros =
+        "least(greatest(extract(epoch FROM clock_timestamp() - statement_timestamp()), 0), 60) * 1e6";
+    format!("SELECT json_build_array({}, ({FINGERPRINT}), ({micros})::int)", Visibility::SQL)
 }
 
 /// A look that waits for the stream to pass its position.
@@ -89,6 +55,7 @@ pub struct Watch {
     waiting: VecDeque<Waiting>,
     /// `None` makes the next poll take a full look.
     fingerprint: Option<String>,
+    is_asking: bool,
     polled_at: Instant,
     polled_through: Scn,
     rest: Duration,
@@ -110,6 +77,7 @@ impl Watch {
         Ok(Self {
             waiting: VecDeque::new(),
             fingerprint: None,
+            is_asking: false,
             polled_at: Instant::now(),
             polled_through: Scn(0),
             rest: Duration::ZERO,
@@ -143,22 +111,34 @@ impl Watch {
     }
 
     /// `passed` is the stream's position; DDL writes WAL, so if that stands still there is nothing to see.
+    /// Changes do not wait for such a poll: its answer is taken up by a later call.
     pub fn poll_if_due(&mut self, sql: &mut Connection, tables: &Tables, passed: Option<Scn>) -> Result<()> {
+        if self.is_asking {
+            return sql.take_ahead()?.map_or(Ok(()), |answer| self.take_up(answer, sql, tables));
+        }
         let every = if self.fingerprint.is_none() { HURRIED_POLL_EVERY } else { POLL_EVERY };
         let may_have_changed =
             self.fingerprint.is_none() || passed.is_none_or(|passed| passed > self.polled_through);
         if may_have_changed && self.polled_at.elapsed() >= every.max(self.rest) {
-            self.poll(sql, tables)?;
             self.polled_through = passed.unwrap_or(self.polled_through);
+            if self.fingerprint.is_none() {
+                return self.poll(sql, tables);
+            }
+            sql.ask_ahead(&poll_sql())?;
+            self.is_asking = true;
         }
         Ok(())
     }
 
     pub fn poll(&mut self, sql: &mut Connection, tables: &Tables) -> Result<()> {
-        let started = Instant::now();
-        let (visibility, fingerprint) =
-            sql.one(&format!("SELECT json_build_array({}, ({FINGERPRINT}))", Visibility::SQL))?;
-        self.rest = started.elapsed() * REST_FOR_EACH_POLL;
+        let answer = sql.one(&poll_sql())?;
+        self.take_up(answer, sql, tables)
+    }
+
+    fn take_up(&mut self, answer: Poll, sql: &mut Connection, tables: &Tables) -> Result<()> {
+        let (visibility, fingerprint, micros) = answer;
+        self.is_asking = false;
+        self.rest = Duration::from_micros(micros.into()) * REST_FOR_EACH_POLL;
         self.visibility = visibility;
         self.unseen.retain(|logged| !self.visibility.sees(logged.xid));
         if self.fingerprint.as_ref() != Some(&fingerprint) {
@@ -196,6 +176,6 @@ impl Watch {
     }
 
     pub fn is_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+        self.is_asking || !self.waiting.is_empty()
     }
 }

@@ -1,6 +1,7 @@
 //! A small blocking client. The usual crates have no replication mode, and one client for both kinds
 //! of connection means one set of rules for URLs, TLS and timeouts.
 
+mod ahead;
 pub mod error;
 mod input;
 mod login;
@@ -19,6 +20,7 @@ use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 
+use self::ahead::Ahead;
 pub use self::error::{SqlError, unexpected};
 pub use self::input::Input;
 pub use self::replication::{Progress, Received, Replication};
@@ -37,6 +39,7 @@ pub struct Connection {
     transport: Arc<Mutex<Transport>>,
     buffer: Vec<u8>,
     unread: Range<usize>,
+    ahead: Ahead,
     stop: StopFlag,
     address: String,
     /// The longest silence that a wait for an answer accepts.
@@ -49,6 +52,13 @@ pub struct Connection {
 /// The values of a result row, as text.
 #[derive(Clone)]
 pub struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn into_json<T: DeserializeOwned>(mut self) -> Result<T> {
+        let json = String::from_utf8_lossy(self.next().flatten().unwrap_or(b"null"));
+        serde_json::from_str(&json).map_err(|error| unexpected(&format!("an answer ({error})")))
+    }
+}
 
 impl<'a> Iterator for Fields<'a> {
     type Item = Option<&'a [u8]>;
@@ -76,6 +86,7 @@ impl Connection {
             transport: Arc::new(Mutex::new(Transport::open(config)?)),
             buffer: vec![0; BUFFER_BYTES],
             unread: 0..0,
+            ahead: Ahead::Nothing,
             stop: stop.clone(),
             address: config.address(),
             patience: config.connect_timeout,
@@ -94,11 +105,8 @@ impl Connection {
     /// Runs a query whose only column is JSON.
     pub fn all<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>, SqlError> {
         let mut rows = Vec::new();
-        self.for_each_row(sql, |mut fields| {
-            let json = String::from_utf8_lossy(fields.next().flatten().unwrap_or(b"null"));
-            rows.push(
-                serde_json::from_str(&json).map_err(|error| unexpected(&format!("an answer ({error})")))?,
-            );
+        self.for_each_row(sql, |fields| {
+            rows.push(fields.into_json()?);
             Ok(())
         })?;
         Ok(rows)
@@ -124,9 +132,14 @@ impl Connection {
     pub fn for_each_row(
         &mut self,
         sql: &str,
-        mut visit: impl FnMut(Fields<'_>) -> Result<()>,
+        visit: impl FnMut(Fields<'_>) -> Result<()>,
     ) -> Result<(), SqlError> {
+        self.await_ahead()?;
         self.send_query(sql)?;
+        self.read_answer(visit)
+    }
+
+    fn read_answer(&mut self, mut visit: impl FnMut(Fields<'_>) -> Result<()>) -> Result<(), SqlError> {
         let mut failure = None;
         loop {
             match self.receive() {

@@ -75,6 +75,12 @@ impl Transport {
 
     /// Reads what is there, waiting at most `wait` for the first byte. Returns 0 if none came.
     pub fn read(&mut self, buffer: &mut [u8], wait: Duration) -> io::Result<usize> {
+        if wait.is_zero() {
+            // To the socket, a timeout of zero means none.
+            self.socket.set_nonblocking(true)?;
+            let read = self.read_once(buffer);
+            return self.socket.set_nonblocking(false).and(read);
+        }
         if wait != self.read_timeout {
             self.socket.set_read_timeout(Some(wait))?;
             self.read_timeout = wait;
