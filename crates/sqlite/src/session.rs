@@ -225,6 +225,8 @@ impl Session for SqliteSession {
     fn set_goal(&mut self, _: &mut Capture) -> Result<()> {
         // The next batch runs to the journal's end, which is at or past where it ends now.
         self.is_caught_up = false;
+        // More requests tend to follow, and each waits for a step to end.
+        self.watch.stir();
         Ok(())
     }
 

@@ -27,18 +27,30 @@ pub struct Watch {
     pub is_wal: bool,
     stamp: Option<Stamp>,
     stamped_at: Instant,
+    stirred_at: Instant,
     second_looks: &'static [Duration],
 }
 
 impl Watch {
     pub fn new() -> Self {
-        Self { is_wal: false, stamp: None, stamped_at: Instant::now(), second_looks: &[] }
+        Self {
+            is_wal: false,
+            stamp: None,
+            stamped_at: Instant::now(),
+            stirred_at: Instant::now(),
+            second_looks: &[],
+        }
+    }
+
+    /// Has polls be quick again, as if a change had come.
+    pub fn stir(&mut self) {
+        self.stirred_at = Instant::now();
     }
 
     /// How long to wait before the next poll.
     pub fn pause(&self) -> Duration {
         let quickest = if self.is_wal { QUICKEST_POLL } else { QUICKEST_POLL_WITHOUT_WAL };
-        (self.stamped_at.elapsed() / QUIET_FOR_EACH_POLL).clamp(quickest, SLOWEST_POLL)
+        (self.stamped_at.max(self.stirred_at).elapsed() / QUIET_FOR_EACH_POLL).clamp(quickest, SLOWEST_POLL)
     }
 
     pub fn may_have_changed(&mut self, database: &Database) -> Outcome<bool> {

@@ -22,7 +22,7 @@ pub fn wait_for_source(served: &Served, source: &str) {
 }
 
 pub fn source_state(served: &Served, source: &str) -> String {
-    let sql = format!("SELECT STATUS FROM V$YSTREAM_SOURCE WHERE NAME = '{source}'");
+    let sql = format!("SELECT STATUS FROM V$SOURCE WHERE SOURCE_NAME = '{source}'");
     served.sql_on(source, &sql)[0]["STATUS"].as_str().unwrap().to_owned()
 }
 
