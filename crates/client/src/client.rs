@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use ureq::http::Response;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
-use ureq::{Agent, Body, BodyReader, Proxy};
+use ureq::{Agent, Body, BodyReader, Proxy, ProxyProtocol};
 
 use crate::endpoint::{Endpoint, escaped};
 use crate::retry::Backoff;
@@ -38,8 +38,8 @@ pub struct Client {
 impl Client {
     /// Checks the URL of the server's HTTP port, such as `http://127.0.0.1:7480`. It does not connect yet.
     ///
-    /// `https://` trusts the system's certificate authorities. A proxy named in the environment is used
-    /// for all hosts but this one.
+    /// `https://` trusts the system's certificate authorities. An HTTP proxy named in the environment is
+    /// used for all hosts but loopback.
     pub fn new(url: &str, user: &str, password: &str) -> Result<Self> {
         let endpoint = Endpoint::parse(url)?;
         if user.contains(':') {
@@ -179,10 +179,11 @@ fn refusal(response: &Response<Body>, body: &[u8]) -> Error {
 }
 
 fn agent(endpoint: &Endpoint, trusted: Vec<CertificateDer<'static>>) -> Result<Agent> {
+    let is_http = |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
     let config = Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
-        .proxy(if endpoint.is_local { None } else { Proxy::try_from_env() })
+        .proxy(if endpoint.is_local { None } else { Proxy::try_from_env().filter(is_http) })
         .user_agent(concat!("rowcast-client/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_per_write(Some(DEFAULT_SILENCE_TIMEOUT))

@@ -99,6 +99,7 @@ fn assert_nothing_is_lost_or_doubled(url: &str, connect: &(dyn Fn() -> Session +
     (whole.events, whole.lines) = (parsed(&lines), lines);
     let changes = whole.events.iter().zip(&whole.lines).filter(|(event, _)| is_unique(event));
     let expected: Vec<_> = changes.map(|(_, line)| line).collect();
+    println!("{} events", expected.len());
     for (stream, found) in &acknowledged {
         let same = found.iter().zip(&expected).take_while(|(found, expected)| found == *expected).count();
         let (got, due) = (found.get(same).map(brief), expected.get(same).map(brief));

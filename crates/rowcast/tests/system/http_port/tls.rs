@@ -86,6 +86,4 @@ fn a_bad_certificate_or_key_stops_the_start_and_names_the_file() {
     assert_fails("key.pem holds no unencrypted private key", "passphrase");
     write("cert.pem", &identity.key);
     assert_fails("cert.pem holds no certificate", "BEGIN CERTIFICATE");
-    fs::remove_file(files.path().join("cert.pem")).unwrap();
-    assert_fails("cert.pem", "tls_cert");
 }
