@@ -46,7 +46,8 @@ pub fn explain(query: &Query, error: rusqlite::Error) -> SqlError {
             "a value or a row in the query is larger than 32 KB",
             "use shorter values",
         )
-    } else if code == Some(ErrorCode::OutOfMemory) || message.contains("too ") {
+    } else if code == Some(ErrorCode::OutOfMemory) || message.contains("too ") || message == "Recursion limit"
+    {
         SqlError::new(State::LIMIT, "the query is too complex", "split it into simpler ones")
     } else if message == "incomplete input" {
         let end = query.tokens.last().map_or(0, |token| token.span.end);
@@ -95,9 +96,10 @@ fn no_column(query: &Query, name: &str, last_part: &str, token: Option<&Token>) 
         _ if known.iter().any(|column| column.eq_ignore_ascii_case(last_part)) => {
             "check the name in front of the dot, and that this part of the query reads that view".into()
         }
+        _ if is_quoted => "double quotes make a name; put a string in single quotes".into(),
         Some(suggestion) => suggestion,
         None if last_part.eq_ignore_ascii_case("ROWNUM") => "use LIMIT or FETCH FIRST".into(),
-        None if is_quoted || known.is_empty() => "put a string in single quotes".into(),
+        None if known.is_empty() => "put a string in single quotes".into(),
         None => format!("the columns are {}", known.join(", ")),
     };
     SqlError::new(State::NO_COLUMN, format!("there is no column {}", shortened(name)), fix)

@@ -1,4 +1,4 @@
-//! `DBA_YSTREAM_TABLES`, which can have millions of rows and so is never copied.
+//! `DBA_YSTREAM_TABLES`, which can have millions of rows and so is not filled in advance.
 //!
 //! It is a join of two small tables, the pages of each stream's filter and the slots of a page, over
 //! functions that fetch one page at a time. So SQLite skips the streams that a `WHERE` rules out, and
@@ -17,7 +17,13 @@ const PAGE_ENTRIES: usize = 1000;
 /// For entries that are added while the query runs.
 const SPARE_PAGES: usize = 32;
 
-pub const SCHEMA: &str = "
+/// `DISTINCT` removes no row. It makes SQLite copy and index the rows, without which a join of the view
+/// with itself would read one side again for each row of the other.
+pub fn definition(is_used_twice: bool) -> String {
+    SCHEMA.replace("SELECT", if is_used_twice { "SELECT DISTINCT" } else { "SELECT" })
+}
+
+const SCHEMA: &str = "
     CREATE TABLE filter_pages (name TEXT, stream INTEGER, page INTEGER);
     CREATE TABLE filter_slots (slot INTEGER PRIMARY KEY);
     CREATE VIEW DBA_YSTREAM_TABLES AS

@@ -109,11 +109,11 @@ impl Query {
     }
 
     fn views(&self) -> impl Iterator<Item = &'static View> {
-        VIEWS.iter().filter(|view| self.mentions(view.name))
+        VIEWS.iter().filter(|view| self.mentions(view.name) > 0)
     }
 
-    fn mentions(&self, name: &str) -> bool {
-        self.tokens.iter().any(|token| token.is_named(name))
+    fn mentions(&self, name: &str) -> usize {
+        self.tokens.iter().filter(|token| token.is_named(name)).count()
     }
 
     fn explain(&self, context: &Context, error: rusqlite::Error) -> SqlError {
@@ -135,7 +135,7 @@ impl Query {
             names.into_iter().zip(types).map(|(name, kind)| Column { name: self.column_name(name), kind });
         let columns = columns.collect();
         drop(statement);
-        let needs_current_scn = reads_current_scn.load(Ordering::Relaxed) || self.mentions("CURRENT_SCN");
+        let needs_current_scn = reads_current_scn.load(Ordering::Relaxed) || self.mentions("CURRENT_SCN") > 0;
         Ok(Checked { database, streams, columns, needs_current_scn, _turn: turn })
     }
 
@@ -147,7 +147,7 @@ impl Query {
                 database.execute_batch(&definition(view))?;
             } else {
                 filter_view::add_functions(&database, context, streams)?;
-                database.execute_batch(filter_view::SCHEMA)?;
+                database.execute_batch(&filter_view::definition(self.mentions(view.name) > 1))?;
             }
         }
         Ok(database)

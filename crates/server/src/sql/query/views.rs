@@ -5,9 +5,12 @@ use rowcast_capture::Finding;
 use rowcast_streams::{FilterSummary, SourceReport, StreamReport, Warnings};
 
 use super::Context;
-use crate::sql::error::Result;
+use crate::sql::error::{Result, shortened_to};
 use crate::sql::value::Type::{Float, Integer, Text, Time};
 use crate::sql::value::{Type, Value};
+
+/// Keeps a row within the size that a query may handle.
+const MAX_ERROR_CHARACTERS: usize = 4000;
 
 type Rows = Vec<Vec<Value>>;
 
@@ -125,7 +128,9 @@ fn yes_or_no(is_so: bool) -> Value {
 }
 
 fn error_text(error: Option<&rowcast_model::Error>) -> Value {
-    error.map_or(Value::Null, |error| Value::Text(error.to_string().replace('\n', "; ")))
+    error.map_or(Value::Null, |error| {
+        Value::Text(shortened_to(&error.to_string().replace('\n', "; "), MAX_ERROR_CHARACTERS))
+    })
 }
 
 fn server_row(stream: &StreamReport) -> Vec<Value> {
