@@ -94,7 +94,7 @@ fn the_size_of_a_query_its_values_and_its_result_is_limited() {
     let shop = Shop::start();
     let mut admin = shop.admin();
     admin.refuses(&format!("SELECT 1 IN ({}1)", "1,".repeat(33_000)), "54000", "64 KB");
-    admin.refuses(&format!("SELECT {}1{}", "abs(".repeat(5000), ")".repeat(5000)), "54000", "too complex");
+    admin.refuses(&format!("SELECT {}1{}", "abs(".repeat(3000), ")".repeat(3000)), "54000", "too complex");
     admin.refuses(
         "WITH RECURSIVE d (s) AS (SELECT 'x' UNION ALL SELECT s || s FROM d) SELECT count(*) FROM d",
         "54000",

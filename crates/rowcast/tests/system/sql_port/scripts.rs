@@ -162,8 +162,10 @@ fn the_current_schema_belongs_to_one_session() {
         "SET search_path TO \"$user\", other, public; EXEC DBMS_YSTREAM_ADM.ADD_TABLES('s', 'three', '')",
     );
     first.run("DISCARD ALL; EXEC DBMS_YSTREAM_ADM.ADD_TABLES('s', 'four', '')");
+    let script = "SET SERVEROUTPUT ON\nEXEC DBMS_YSTREAM_ADM.ADD_TABLES('s', 'five', '');";
+    feed(shop.psql().env("PGOPTIONS", "-c search_path=third,public"), script);
     let entries = first.run("SELECT SCHEMA_NAME, TABLE_NAME FROM DBA_YSTREAM_TABLES ORDER BY 1, 2");
-    assert_eq!(entries, ["a.b|one", "main|four", "main|two", "other|three"]);
+    assert_eq!(entries, ["a.b|one", "main|four", "main|two", "other|three", "third|five"]);
 }
 
 #[test]

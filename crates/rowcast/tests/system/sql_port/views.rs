@@ -81,6 +81,12 @@ fn queries_are_real_sql_in_the_words_of_existing_scripts() {
             "SELECT SCHEMA_NAME, NVL(TABLE_NAME, '*') FROM DBA_YSTREAM_TABLES ORDER BY 1 DESC FETCH FIRST 1 ROW ONLY",
             "z|*",
         ),
+        ("select count(*), max(table_name) from sys.dba_ystream_tables", "4|y"),
+        (
+            "SELECT DECODE(STATUS, 'CREATED', 'new', 'old'), DECODE(ERROR, NULL, 0) FROM V$YSTREAM_SERVER",
+            "new|0 new|0 old|0",
+        ),
+        ("SELECT TO_CHAR('2026-03-01 14:05:09.5', 'yyyy-mm-dd hh24:mi:ss.ff')", "2026-03-01 14:05:09.500000"),
         (
             "WITH t AS (SELECT * FROM DBA_YSTREAM_TABLES) SELECT count(*) FROM t WHERE TABLE_NAME LIKE 'X%'",
             "0",
@@ -116,6 +122,8 @@ fn a_mistake_in_a_query_is_pointed_at() {
         ("SELECT 1 FROM V$SOURCE WHERE STATUS = ^\"CAPTURING\"", "42703", "single quotes"),
         ("SELECT 1; SELECT ^cout(*) FROM DUAL", "42883", "did you mean COUNT?"),
         ("SELECT * ^FORM DUAL", "42601", "syntax error at FORM"),
+        ("SELECT 1 FROM ^pg_catalog.pg_class WHERE relname !~ 'x'", "42P01", "no system catalogs"),
+        ("SELECT 1 FROM DUAL WHERE DUMMY = ^:name", "42601", "$1"),
         ("SELECT (1^", "42601", "ends too early"),
         ("^SELECT 'x'::bigint", "22023", "not a whole number"),
     ] {

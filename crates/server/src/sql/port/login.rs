@@ -10,7 +10,7 @@ use pgwire::messages::startup::{
     PasswordMessageFamily, SecretKey, SslRequest, Startup,
 };
 use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage};
-use rowcast_model::ErrorKind;
+use rowcast_model::{ErrorKind, Identifier};
 use rowcast_streams::{Caller, Instance, User};
 
 use super::Port;
@@ -18,6 +18,7 @@ use super::registry::Seat;
 use super::wire::{Hangup, MAX_LOGIN_MESSAGE_BYTES, Wire, decode, violation};
 use crate::sql::error::{SqlError, State, shortened};
 use crate::sql::settings::ANNOUNCED;
+use crate::sql::syntax::{Command, Statement, parse};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const CANCEL_CODE: [u8; 4] = 80_877_102u32.to_be_bytes();
@@ -44,7 +45,8 @@ pub fn log_in(port: &Port, wire: &mut Wire, seat: &Seat) -> Result<Caller, Hangu
     let parameter = |name| startup.parameters.get(name).map_or("", String::as_str);
     let user = authenticate(&port.instance, wire, parameter("user"))?;
     wire.send(Authentication::Ok);
-    let caller = pick_source(&port.instance, user, parameter("database"))?;
+    let mut caller = pick_source(&port.instance, user, parameter("database"))?;
+    caller.current_schema = first_schema(parameter("search_path"), parameter("options"))?;
     for (name, value) in ANNOUNCED {
         wire.send(ParameterStatus::new(name.into(), value.into()));
     }
@@ -135,5 +137,21 @@ fn pick_source(instance: &Instance, user: User, database: &str) -> Result<Caller
             Err(SqlError { state: State::NO_DATABASE, ..error.into() })
         }
         outcome => Ok(outcome?),
+    }
+}
+
+/// JDBC sends its `currentSchema` as `search_path`; libpq's users put that in `options`.
+fn first_schema(search_path: &str, options: &str) -> Result<Option<Identifier>, SqlError> {
+    let in_options = options.split_once("search_path=").and_then(|(_, rest)| rest.split(' ').next());
+    let Some(path) = Some(search_path).filter(|path| !path.is_empty()).or(in_options) else {
+        return Ok(None);
+    };
+    match parse(&format!("SET search_path = {path}")).as_deref() {
+        Ok([Statement { command: Command::SetSchema { schema, .. }, .. }]) => Ok(schema.clone()),
+        _ => Err(SqlError::new(
+            State::BAD_VALUE,
+            "search_path is not a list of schemas",
+            "give a schema's name",
+        )),
     }
 }

@@ -54,7 +54,10 @@ pub fn explain(query: &Query, error: rusqlite::Error) -> SqlError {
         SqlError::new(State::SYNTAX, "the query ends too early", "complete it, and check its parentheses")
             .at(end)
     } else if message.ends_with("syntax error") || message.starts_with("unrecognized token") {
-        let fix = "check the query at this place; the dialect is SQLite's";
+        let fix = match token {
+            Some(token) if token.is("ILIKE") => "write UPPER(value) LIKE UPPER(pattern)",
+            _ => "check the query at this place; the dialect is SQLite's",
+        };
         match token.map(|token| &token.kind) {
             Some(Kind::Word(word)) => {
                 SqlError::new(State::SYNTAX, format!("syntax error at {}", shortened(word)), fix)
@@ -72,6 +75,19 @@ pub fn explain(query: &Query, error: rusqlite::Error) -> SqlError {
         Some(token) => error.at(token.span.start),
         None => error,
     }
+}
+
+/// Tools ask for these in SQL that SQLite cannot parse, and a syntax error would mislead.
+pub fn refuse_system_catalogs(tokens: &[Token]) -> Result<(), SqlError> {
+    let catalog = tokens.windows(3).find_map(|words| match words {
+        [from, schema, dot] if from.is_any(&["FROM", "JOIN"]) && dot.is(".") => {
+            schema.is_any(&["PG_CATALOG", "INFORMATION_SCHEMA"]).then_some(schema)
+        }
+        _ => None,
+    });
+    let Some(catalog) = catalog else { return Ok(()) };
+    let fix = format!("the views are {}", view_names().join(", "));
+    Err(SqlError::new(State::NO_VIEW, "this server has no system catalogs", fix).at(catalog.span.start))
 }
 
 fn view_names() -> Vec<&'static str> {

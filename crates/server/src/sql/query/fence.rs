@@ -16,6 +16,7 @@ use super::{filter_view, functions};
 use crate::sql::error::{Result, SqlError, State};
 
 pub const MAX_QUERY_BYTES: usize = 64 << 10;
+pub const MAX_QUERY_TOKENS: usize = 10_000;
 pub const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_RUNNING: usize = 4;
 
@@ -104,7 +105,8 @@ pub fn reopen(database: &mut Connection) -> rusqlite::Result<()> {
 }
 
 fn is_allowed(context: &AuthContext) -> bool {
-    let is_view_part = |name| context.accessor == Some(FILTER_VIEW) && filter_view::is_inner_name(name);
+    let is_in_view = context.accessor.is_some_and(|view| view.eq_ignore_ascii_case(FILTER_VIEW));
+    let is_view_part = |name| is_in_view && filter_view::is_inner_name(name);
     match context.action {
         AuthAction::Select | AuthAction::Recursive => true,
         // With no column it only counts rows, which is also how a WITH table is reported.

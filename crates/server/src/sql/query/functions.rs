@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rusqlite::Connection;
-use rusqlite::functions::FunctionFlags;
+use rusqlite::functions::{Context as Arguments, FunctionFlags};
 use rusqlite::types::{Value as Stored, ValueRef};
 
 use super::Context;
@@ -46,7 +46,7 @@ const FUNCTIONS: [(Returns, &str); 7] = [
 fn all() -> impl Iterator<Item = (&'static str, Returns)> {
     let listed =
         FUNCTIONS.into_iter().flat_map(|(returns, names)| names.split(' ').map(move |name| (name, returns)));
-    listed.chain([("IIF", Returns::Shared(1))])
+    listed.chain([("IIF", Returns::Shared(1)), ("DECODE", Returns::Always(Type::Unknown))])
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -80,7 +80,44 @@ pub fn add(database: &Connection, context: &Context) -> rusqlite::Result<()> {
             cast(from_stored(arguments.get_raw(0)), kind)
         })?;
     }
-    Ok(())
+    database.create_scalar_function("TO_CHAR", 2, flags, |arguments| format_time(arguments))?;
+    database.create_scalar_function("DECODE", -1, flags, |arguments| Ok(to_stored(decode(arguments))))
+}
+
+/// `DECODE(value, match, result, ..., default)`, in which NULL matches NULL.
+fn decode(arguments: &Arguments) -> Value {
+    let values: Vec<Value> =
+        (0..arguments.len()).map(|index| from_stored(arguments.get_raw(index))).collect();
+    let Some((value, choices)) = values.split_first() else { return Value::Null };
+    let (pairs, default) = choices.as_chunks();
+    let chosen = pairs.iter().find(|[candidate, _]| candidate.clone().towards(value.kind()) == *value);
+    chosen.map(|[_, result]| result).or(default.first()).cloned().unwrap_or(Value::Null)
+}
+
+fn format_time(arguments: &Arguments) -> rusqlite::Result<Option<String>> {
+    const FIELDS: [(&str, &str); 7] = [
+        ("YYYY", "%Y"),
+        ("MM", "%m"),
+        ("DD", "%d"),
+        ("HH24", "%H"),
+        ("MI", "%M"),
+        ("SS", "%S"),
+        ("FF", "%6f"),
+    ];
+    let refusal = || {
+        let message = "TO_CHAR with a format takes a time, and knows YYYY, MM, DD, HH24, MI, SS and FF";
+        rusqlite::Error::UserFunctionError(message.into())
+    };
+    let (time, format) =
+        match (from_stored(arguments.get_raw(0)).towards(Type::Time), from_stored(arguments.get_raw(1))) {
+            (Value::Null, _) | (_, Value::Null) => return Ok(None),
+            (Value::Time(time), Value::Text(format)) => (time, format.to_uppercase()),
+            _ => return Err(refusal()),
+        };
+    let text = FIELDS
+        .iter()
+        .fold(format, |text, (field, code)| text.replace(field, &time.strftime(code).to_string()));
+    if text.contains(char::is_alphabetic) { Err(refusal()) } else { Ok(Some(text)) }
 }
 
 fn cast(value: Value, kind: Type) -> rusqlite::Result<Stored> {

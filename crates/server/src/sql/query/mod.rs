@@ -54,16 +54,18 @@ struct Checked {
     streams: Vec<StreamReport>,
     columns: Vec<Column>,
     needs_current_scn: bool,
-    _turn: fence::Turn,
+    deadline: Instant,
 }
 
 impl Query {
     pub fn new(tokens: &[Token]) -> Result<Self> {
         let span =
             tokens.first().zip(tokens.last()).map_or(0, |(first, last)| last.span.end - first.span.start);
-        if span > fence::MAX_QUERY_BYTES {
-            return Err(SqlError::new(State::LIMIT, "the query is longer than 64 KB", "shorten it"));
+        if span > fence::MAX_QUERY_BYTES || tokens.len() > fence::MAX_QUERY_TOKENS {
+            let message = "the query is longer than 64 KB, or than 10000 words and symbols";
+            return Err(SqlError::new(State::LIMIT, message, "shorten it"));
         }
+        failure::refuse_system_catalogs(tokens)?;
         let tokens = dialect::translate(tokens)?;
         let (sql, starts) = dialect::render(&tokens);
         Ok(Self { tokens, sql, starts })
@@ -80,7 +82,7 @@ impl Query {
         output: &mut dyn Output,
     ) -> Result<(Vec<Column>, Warnings)> {
         let types: Vec<Type> = parameters.iter().map(Value::kind).collect();
-        let Checked { mut database, streams, columns, needs_current_scn, _turn } =
+        let Checked { mut database, streams, columns, needs_current_scn, deadline } =
             self.check(context, &types)?;
         let explain = |error| self.explain(context, error);
         let mut filling = Filling { context, streams, needs_current_scn, warnings: Vec::new() };
@@ -94,6 +96,8 @@ impl Query {
         }
         fence::close(&mut database).map_err(explain)?;
 
+        // Not before now, so that waiting for a source that is down holds up no other query.
+        let _turn = fence::Turn::wait(deadline)?;
         let mut statement = database.prepare(&self.sql).map_err(explain)?;
         for (value, number) in parameters.iter().zip(1..=statement.parameter_count()) {
             statement.raw_bind_parameter(number, to_stored(value.clone())).map_err(explain)?;
@@ -122,8 +126,8 @@ impl Query {
 
     fn check(&self, context: &Context, parameters: &[Type]) -> Result<Checked> {
         let deadline = Instant::now() + fence::TIME_LIMIT;
-        let turn = fence::Turn::wait(deadline)?;
         let streams = context.instance.streams(&context.caller.user)?;
+        let _turn = fence::Turn::wait(deadline)?;
         let explain = |error| self.explain(context, error);
         let mut database = self.empty_views(context, &streams).map_err(explain)?;
         fence::limit(&mut database, deadline, context.is_cancelled.clone()).map_err(explain)?;
@@ -136,7 +140,7 @@ impl Query {
         let columns = columns.collect();
         drop(statement);
         let needs_current_scn = reads_current_scn.load(Ordering::Relaxed) || self.mentions("CURRENT_SCN") > 0;
-        Ok(Checked { database, streams, columns, needs_current_scn, _turn: turn })
+        Ok(Checked { database, streams, columns, needs_current_scn, deadline })
     }
 
     fn empty_views(&self, context: &Context, streams: &[StreamReport]) -> rusqlite::Result<Connection> {

@@ -10,7 +10,7 @@ pub const MAX_PARAMETERS: usize = 1000;
 
 const SYMBOLS: [&str; 27] = [
     "=>", ":=", "::", "||", "<=", ">=", "<>", "!=", "==", "<<", ">>", "(", ")", ",", ".", "+", "-", "*", "/",
-    "%", "=", "<", ">", "&", "|", "~", ":",
+    "%", "=", "<", ">", "&", "|", "~", "!~",
 ];
 
 #[derive(Clone, PartialEq, Eq)]
@@ -154,7 +154,7 @@ impl<'a> Lexer<'a> {
             if second_is_digit { self.parameter()? } else { self.dollar_quoted()? }
         } else {
             let fix = match first {
-                '?' => "write parameters as $1, $2 and so on",
+                '?' | ':' => "write parameters as $1, $2 and so on",
                 '‘' | '’' | '“' | '”' | '`' => {
                     "put strings in straight single quotes, and names in double"
                 }

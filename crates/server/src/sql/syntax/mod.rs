@@ -4,6 +4,7 @@ mod administration;
 mod calls;
 mod cursor;
 mod lexer;
+mod set;
 mod statements;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,8 @@
 
 use super::calls::{begins_call, call};
 use super::cursor::Cursor;
-use super::lexer::{Kind, Token, tokenize};
+use super::lexer::{Kind, tokenize};
+use super::set::{assignment, set, setting_name};
 use super::{Command, Management, Statement, administration, may_hold_password};
 use crate::sql::error::{Result, SqlError, State};
 
@@ -64,9 +65,9 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
             continue;
         }
         let command = command(&mut cursor)?;
-        // Scripts leave out the semicolon after EXEC, which ends with its line.
+        // Scripts leave out the semicolon after EXEC and SET, which end with their line.
         let ends_with_line =
-            first.is_any(&["EXEC", "EXECUTE"]) && cursor.peek().is_some_and(|next| next.begins_line);
+            first.is_any(&["EXEC", "EXECUTE", "SET"]) && cursor.peek().is_some_and(|next| next.begins_line);
         if !(cursor.is_at_statement_end() || ends_with_line || matches!(command, Command::OpenBlock)) {
             return Err(cursor.unexpected("the end of the statement", "put a semicolon between statements"));
         }
@@ -169,7 +170,7 @@ fn unknown_statement(cursor: &Cursor) -> SqlError {
     cursor.unexpected("a statement", cursor.suggest(&FIRST_WORDS).unwrap_or_else(|| general.into()))
 }
 
-fn begin(cursor: &mut Cursor) -> Command {
+pub fn begin(cursor: &mut Cursor) -> Command {
     let modes: Vec<&str> = std::iter::from_fn(|| cursor.eat_any(&TRANSACTION_MODES)).collect();
     Command::Begin { is_read_only: modes.contains(&"READ ONLY") }
 }
@@ -186,84 +187,4 @@ fn deallocate(cursor: &mut Cursor) -> Result<Command> {
     }
     let name = cursor.identifier("the name of a prepared statement", "DEALLOCATE name")?;
     Ok(Command::Deallocate(Some(if name.quoted { name.text } else { name.text.to_lowercase() })))
-}
-
-fn set(cursor: &mut Cursor) -> Result<Command> {
-    cursor.eat_any(&["SESSION", "LOCAL"]);
-    if cursor.eat_any(&["TRANSACTION", "CHARACTERISTICS AS"]).is_some() {
-        return Ok(match begin(cursor) {
-            Command::Begin { is_read_only: true } => {
-                assignment("transaction_read_only".into(), Some("on".into()))
-            }
-            _ => Command::Acknowledge("SET"),
-        });
-    }
-    let offset = cursor.offset();
-    let name = setting_name(cursor)?;
-    cursor.eat_any(&["TO", "="]);
-    if ["role", "authorization", "session_authorization"].contains(&name.as_str()) {
-        let message = "a session cannot change its user";
-        return Err(SqlError::new(State::UNSUPPORTED, message, "log in as that user").at(offset));
-    }
-    if cursor.eat("DEFAULT") {
-        return Ok(assignment(name, None));
-    }
-    if is_schema_setting(&name) {
-        cursor.eat("PG_CATALOG ,");
-        if cursor.peek().is_some_and(|token| token.is_named("$user")) {
-            cursor.advance();
-            cursor.eat(",");
-        }
-        let schema = administration::schema_name(cursor)?;
-        cursor.rest_of_statement();
-        return Ok(Command::SetSchema { schema: Some(schema), tag: "SET" });
-    }
-    if cursor.is_at_statement_end() {
-        return Err(cursor.unexpected("a value", "write SET name = value"));
-    }
-    // A setting of SQL*Plus ends with its line, and must not swallow the statement after it.
-    let mut value = String::new();
-    while let Some(token) = cursor.peek().filter(|token| value.is_empty() || !token.begins_line) {
-        let Some(part) = setting_text(token) else { break };
-        value += part;
-        cursor.advance();
-    }
-    Ok(assignment(name, Some(value)))
-}
-
-fn setting_text(token: &Token) -> Option<&str> {
-    match &token.kind {
-        Kind::Word(text) | Kind::QuotedName(text) | Kind::Text(text) | Kind::Number(text) => Some(text),
-        Kind::Symbol(symbol) => Some(symbol),
-        Kind::Parameter(_) | Kind::Terminator => None,
-    }
-}
-
-fn is_schema_setting(name: &str) -> bool {
-    ["search_path", "schema", "current_schema"].contains(&name)
-}
-
-fn assignment(name: String, value: Option<String>) -> Command {
-    if is_schema_setting(&name) {
-        Command::SetSchema { schema: None, tag: "SET" }
-    } else {
-        Command::Set { name, value }
-    }
-}
-
-/// In lower case.
-fn setting_name(cursor: &mut Cursor) -> Result<String> {
-    let phrases = [
-        ("TIME ZONE", "timezone"),
-        ("NAMES", "client_encoding"),
-        ("TRANSACTION ISOLATION LEVEL", "transaction_isolation"),
-    ];
-    if let Some((_, name)) = phrases.into_iter().find(|(phrase, _)| cursor.eat(phrase)) {
-        return Ok(name.into());
-    }
-    let mut name = cursor.identifier("the name of a setting", "SET name = value, or SHOW name")?.text;
-    if cursor.eat(".") {
-        name = format!("{name}.{}", cursor.identifier("the name of a setting", "SET name = value")?.text);
-    }
-    Ok(name.to_lowercase())
 }
