@@ -42,7 +42,7 @@ pub enum LogLevel {
 #[derive(Args)]
 pub struct SqlArguments {
     /// One or more statements; - reads them from stdin
-    #[arg(allow_hyphen_values = true)]
+    #[arg(allow_hyphen_values = true, value_parser = sql_text)]
     pub text: String,
     #[command(flatten)]
     pub config: ConfigArgument,
@@ -71,6 +71,7 @@ pub enum StreamCommand {
     #[command(after_help = "Examples:\n  rowcast stream create billing\n  \
                             rowcast stream create billing sales 24023128")]
     Create {
+        /// The stream's name
         name: String,
         /// The only user who may read it; '' for any user
         connect_user: Option<String>,
@@ -91,24 +92,35 @@ pub enum StreamCommand {
     /// Set a parameter of a stream that is not started
     #[command(after_help = "Example:\n  rowcast stream set billing PARALLELISM 2")]
     Set {
+        /// The stream's name
         name: String,
         /// PARALLELISM, TXN_AGE_SPILL_THRESHOLD, TXN_LCR_SPILL_THRESHOLD or CHECKPOINT_INTERVAL
         parameter: String,
+        /// A number; a size takes K, M, G or T
         #[arg(allow_negative_numbers = true)]
         value: String,
     },
 
     /// Let a reader connect
     #[command(after_help = "Example:\n  rowcast stream start billing")]
-    Start { name: String },
+    Start {
+        /// The stream's name
+        name: String,
+    },
 
     /// Check that a started stream can be delivered from its start point up to an SCN
     #[command(after_help = "Example:\n  rowcast stream test billing 24023128")]
-    Test { name: String, target_scn: i64 },
+    Test {
+        /// The stream's name
+        name: String,
+        /// The end of the range, such as CURRENT_SCN of V$DATABASE
+        target_scn: i64,
+    },
 
     /// Disconnect the reader and stop the stream; the log is still kept for it
     #[command(after_help = "Example:\n  rowcast stream stop billing")]
     Stop {
+        /// The stream's name
         name: String,
         /// TRUE is the same as --force
         #[arg(value_name = "FORCE", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -120,7 +132,10 @@ pub enum StreamCommand {
 
     /// Remove a stream that is not started, and release its log
     #[command(after_help = "Example:\n  rowcast stream drop billing")]
-    Drop { name: String },
+    Drop {
+        /// The stream's name
+        name: String,
+    },
 
     /// Show every stream, its state and the log that it holds
     #[command(after_help = "Example:\n  rowcast stream list --json")]
@@ -139,6 +154,7 @@ pub enum StreamCommand {
     /// Send a stream the rows that its tables hold now
     #[command(after_help = "Example:\n  rowcast stream snapshot billing --tables orders")]
     Snapshot {
+        /// The stream's name
         name: String,
         /// Only these tables; - reads the list from stdin
         #[arg(long, value_name = "LIST")]
@@ -148,6 +164,7 @@ pub enum StreamCommand {
 
 #[derive(Args)]
 pub struct ListArguments {
+    /// The stream's name
     pub name: String,
     /// As in: orders,sales."Order Lines"; '' for none; - reads the list from stdin
     pub tables: String,
@@ -158,6 +175,7 @@ pub struct ListArguments {
 
 #[derive(Args)]
 pub struct ReadArguments {
+    /// The stream's name
     pub name: String,
     /// Begin after this position, in place of the last one acknowledged
     #[arg(long, value_name = "POSITION")]
@@ -197,4 +215,10 @@ pub enum SourceCommand {
         /// Needed if the server has several sources
         name: Option<String>,
     },
+}
+
+/// SQL may begin with a `--` comment, but a mistyped flag must not run as one.
+fn sql_text(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.starts_with('-') && text != "-" && !text.contains('\n');
+    if is_flag { Err("there is no such flag") } else { Ok(text.into()) }
 }

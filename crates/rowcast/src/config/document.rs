@@ -51,7 +51,12 @@ impl Document {
         // The parser's own report would show the line, password and all.
         DeTable::parse(&self.text).map(toml::Spanned::into_inner).map_err(|error| {
             let (offset, message) = (error.span().unwrap_or_default().start, error.message());
-            let fix = if message.contains("duplicate") {
+            let line = self.text.split('\n').nth(self.line_number(offset) - 1).unwrap_or_default();
+            let fix = if line.trim_end().contains('\r') {
+                "save the file with LF or CRLF line ends, not CR alone"
+            } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+                "the line holds a no-break space, or another unusual one: type its spaces again"
+            } else if message.contains("duplicate") {
                 "keep only one of the two"
             } else if message.contains("escape") || message.contains("unicode") {
                 "put single quotes around text that holds a backslash, as in: data_dir = 'C:\\data'"
@@ -68,7 +73,10 @@ impl Document {
     }
 
     pub fn error(&self, offset: usize, cause: impl Display) -> Error {
-        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        Error::usage(format!("{}, line {line}: {cause}", self.path.display()))
+        Error::usage(format!("{}, line {}: {cause}", self.path.display(), self.line_number(offset)))
+    }
+
+    fn line_number(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 }

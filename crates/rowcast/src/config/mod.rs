@@ -81,6 +81,11 @@ fn open_sections<'a>(
     document: &'a Document,
     root: &'a toml::de::DeTable<'a>,
 ) -> Result<(Section<'a>, Section<'a>)> {
+    if root.is_empty() {
+        return Err(document
+            .error(0, "the config is empty")
+            .with_fix("add [sources.NAME], and its url below it"));
+    }
     let top = Section::top(document, root);
     if let Some(name) = UNSUPPORTED_SECTIONS.into_iter().find(|name| top.has(name)) {
         let error = top.error(name, format!("[{name}] is not supported by this version of Rowcast"));

@@ -21,6 +21,8 @@ const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(250);
 const TICK: Duration = Duration::from_millis(10);
 /// How long a blocked stdout, or a server that is down, may delay the exit.
 const GRACE: Duration = Duration::from_secs(2);
+/// Attempts that are closer together than this belong to one outage.
+const OUTAGE_GAP: Duration = Duration::from_secs(15);
 
 struct Printer {
     /// Taken away when printing is to end.
@@ -43,8 +45,8 @@ pub fn run(connection: &Connection, arguments: &ReadArguments, stop: &StopFlag) 
     output.cut_torn_line().map_err(unwritten)?;
     let printer = Arc::new(Printer { output: Mutex::new(Some(output)), written: Mutex::default() });
     let printing = std::thread::spawn({
-        let printer = printer.clone();
-        move || printer.print(reader.on_retry(outage_reporter()))
+        let (printer, stop) = (printer.clone(), stop.clone());
+        move || printer.print(reader.on_retry(outage_reporter(stop)))
     });
 
     let impatient = connection.client.clone().with_retry_timeout(Duration::ZERO);
@@ -111,10 +113,11 @@ impl Printer {
 }
 
 /// Warns once in an outage, not at each attempt.
-fn outage_reporter() -> impl FnMut(&rowcast_client::Error) + Send {
+fn outage_reporter(stop: StopFlag) -> impl FnMut(&rowcast_client::Error) + Send {
     let mut last_attempt: Option<Instant> = None;
     move |error| {
-        if last_attempt.replace(Instant::now()).is_none_or(|last| last.elapsed() > Duration::from_secs(15)) {
+        let is_new = last_attempt.replace(Instant::now()).is_none_or(|last| last.elapsed() > OUTAGE_GAP);
+        if is_new && !stop.is_raised() {
             console::say("warning: ", &format!("{}; reconnecting", error.message()), None);
         }
     }

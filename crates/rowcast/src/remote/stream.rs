@@ -32,10 +32,17 @@ pub fn run(arguments: &StreamArguments) -> Result<()> {
             ("CREATE", name, vec![vec![json!(connect_user), json!(start_scn)]], "created")
         }
         StreamCommand::AddTables(lists) => {
-            ("ADD_TABLES", &lists.name, filter_calls(lists)?, "set the filter of")
+            let calls = filter_calls(lists)?;
+            let is_empty = calls.iter().flatten().all(Value::is_null);
+            (
+                "ADD_TABLES",
+                &lists.name,
+                calls,
+                if is_empty { "removed the filter of" } else { "added to the filter of" },
+            )
         }
         StreamCommand::DropTables(lists) => {
-            ("DROP_TABLES", &lists.name, filter_calls(lists)?, "set the filter of")
+            ("DROP_TABLES", &lists.name, filter_calls(lists)?, "dropped from the filter of")
         }
         StreamCommand::Set { name, parameter, value } => {
             ("SET_PARAMETER", name, vec![vec![json!(parameter), json!(value)]], "set the parameter of")
@@ -68,7 +75,7 @@ pub fn run(arguments: &StreamArguments) -> Result<()> {
         )?;
     }
     progress.finish_and_clear();
-    console::say("", &format!("{done} stream {name}"), None);
+    console::say("", &format!("{done} stream {name:?}"), None);
     Ok(())
 }
 

@@ -27,6 +27,8 @@ const MISTAKES: &[(&str, usize, &str)] = &[
     ("[sinks.a]\nurl = 'x'", 1, "[sinks] is not supported by this version"),
     ("\n[sites.a]", 2, "[sites] is not supported by this version"),
     ("[cluster]\ninstance = 'a'", 1, "[cluster] is not supported by this version"),
+    ("data_dir\u{a0}= 'x'", 1, "no-break space"),
+    ("data_dir = 'x'\rinstance_name = 'y'", 1, "not CR alone"),
     ("admin_password = hunter2", 1, "not valid TOML"),
     ("admin_password = \"hunter2\\q\"", 1, "single quotes"),
     ("admin_password = 'hunter2'\nadmin_password = 'hunter2'", 2, "only one of the two"),
@@ -70,6 +72,14 @@ fn a_mistake_names_its_line_and_its_fix_but_no_secret() {
         assert!(output.code == 2 && !error.contains("hunter2"), "{end}\n{error}");
     }
     assert!(!directory.path().join("data").exists());
+}
+
+#[test]
+fn an_empty_config_is_a_mistake() {
+    let served = Served::unstarted("");
+    served.edit_config(|_| "# nothing\n".into());
+    let output = served.command(["source", "list"]).run();
+    assert!(output.code == 2 && output.stderr.contains("the config is empty"), "{}", output.summary());
 }
 
 #[test]

@@ -57,6 +57,7 @@ fn it_shows_changes_and_every_command_that_it_prints_works() {
 
     running.wait_for_op(1, "insert", "products");
     let output = running.stop().succeeded();
+    assert!(output.stderr.ends_with("Press Ctrl-C to stop.\n"), "{}", output.stderr);
     assert_eq!(
         pluck(&changes(&output.events), "op"),
         json!(["insert", "update", "update", "delete", "insert"])

@@ -23,6 +23,7 @@ fn rows_are_a_table_or_json_in_the_order_of_their_columns() {
     );
     assert_eq!(shop.run(&["sql", "--json", "EXEC DBMS_YSTREAM_ADM.STOP('s')"]).stdout(), "[]");
     assert_eq!(shop.run(&["sql", "--json", "-- nothing\nSELECT 1 WHERE 0"]).stdout(), "[]");
+    assert_eq!(shop.command(&["sql", "--jsno"]).run().code, 2);
 }
 
 #[test]
