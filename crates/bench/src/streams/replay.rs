@@ -47,9 +47,9 @@ impl Replay<'_> {
     fn write(&mut self, transactions: u64) {
         let last = self.rows + transactions.div_ceil(self.plan.scale_down) * ROWS_A_TRANSACTION;
         self.database.run(&format!(
-            "DO $$ BEGIN FOR first IN {} .. {last} BY {ROWS_A_TRANSACTION} LOOP
+            "DO $$ BEGIN FOR low IN {} .. {last} BY {ROWS_A_TRANSACTION} LOOP
                  INSERT INTO narrow SELECT i, i % 1000, 'row ' || i
-                 FROM generate_series(first, first + {ROWS_A_TRANSACTION} - 1) i;
+                 FROM generate_series(low, low + {ROWS_A_TRANSACTION} - 1) i;
                  COMMIT;
              END LOOP; END $$",
             self.rows + 1
