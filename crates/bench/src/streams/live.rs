@@ -14,7 +14,7 @@ const IDLE_TIME: Duration = Duration::from_secs(15);
 const TRANSACTIONS: u64 = 15_000;
 const PACE: Duration = Duration::from_millis(1);
 /// So that a commit which takes longer than the pace does not lower the rate.
-const POSTGRES_WRITERS: usize = 4;
+const POSTGRES_WRITERS: usize = 8;
 
 /// Commits one row with this id.
 type Writer = Box<dyn FnMut(i64) + Send>;
