@@ -82,7 +82,9 @@ fn a_config_away_from_the_data_directory_reaches_the_server_by_its_address() {
 #[test]
 fn a_second_server_on_one_data_directory_leaves_the_first_alone() {
     let shop = Shop::with_stream();
-    shop.command(&["serve"]).run().failed_with("data", "");
+    shop.command(&["serve"]).run().failed_with("in use", "stop that process");
+    let addresses = fs::read(shop.served.data_dir().join("addresses.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&addresses).unwrap()["pid"], shop.served.pid());
     shop.add_orders(1, 2);
     assert_eq!(shop.read("s", &[]), [1, 2]);
 }
