@@ -8,4 +8,5 @@ mod served_sources;
 mod server_commands;
 mod sql_port;
 mod sqlite_source;
+mod streams;
 mod support;
