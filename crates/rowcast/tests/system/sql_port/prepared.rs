@@ -129,7 +129,8 @@ fn portals_give_their_rows_in_pieces() {
 fn a_portal_runs_once_and_an_error_skips_to_the_next_sync() {
     let shop = Shop::start();
     let mut raw = Raw::logged_in(&shop);
-    let (bind, execute): ((u8, &[u8]), (u8, &[u8])) = ((b'B', b"\0\0\0\0\0\0\0\0"), (b'E', b"\0\0\0\0\0"));
+    let bind: (u8, &[u8]) = (b'B', b"\0\0\0\0\0\0\0\0");
+    let execute: (u8, &[u8]) = (b'E', b"\0\0\0\0\0");
     let create: (u8, &[u8]) = (b'P', b"\0CALL DBMS_YSTREAM_ADM.CREATE('s')\0\0\0");
     let drop: (u8, &[u8]) = (b'P', b"\0CALL DBMS_YSTREAM_ADM.DROP('s')\0\0\0");
     assert_eq!(raw.exchange(&[create, (b'D', b"S\0"), bind, execute, execute]), "1 t n 2 C C Z");
