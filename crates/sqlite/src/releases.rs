@@ -36,6 +36,11 @@ impl Releases {
         now >= self.not_before && (must_renew_lease || rows >= BACKLOG_ROWS || (rows > 0 && has_waited))
     }
 
+    /// How long until a purge that is under way may go on.
+    pub fn pause(&self, now: Instant) -> Option<Duration> {
+        self.not_before.checked_duration_since(now).filter(|_| self.newest > self.released)
+    }
+
     /// `released` is `None` if the database was locked, or rows are left to purge.
     pub fn attempted(&mut self, released: Option<i64>, now: Instant) {
         self.not_before = now + if released.is_some() { SHORTEST_INTERVAL } else { PURGE_PAUSE };
@@ -70,6 +75,17 @@ mod tests {
         assert!(release_times(|_| 0).is_empty());
         assert_eq!(release_times(|tenth| i64::from(tenth <= 30)), [40]);
         assert_eq!(release_times(|_| 1), [100, 200]);
+    }
+
+    #[test]
+    fn an_unfinished_purge_says_when_it_goes_on() {
+        let now = Instant::now();
+        let mut releases = Releases::new(now);
+        assert!(releases.is_due(BACKLOG_ROWS, false, now));
+        releases.attempted(None, now);
+        assert_eq!(releases.pause(now), Some(PURGE_PAUSE));
+        releases.attempted(Some(BACKLOG_ROWS), now);
+        assert_eq!(releases.pause(now), None);
     }
 
     #[test]

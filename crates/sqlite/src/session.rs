@@ -216,7 +216,8 @@ impl SqliteSession {
 impl Session for SqliteSession {
     fn step(&mut self, capture: &mut Capture) -> Result<()> {
         if self.is_caught_up && !capture.has_snapshots() {
-            std::thread::park_timeout(self.watch.pause());
+            let until_purge = self.releases.pause(Instant::now()).unwrap_or(Duration::MAX);
+            std::thread::park_timeout(self.watch.pause().min(until_purge));
         }
         let outcome = self.advance(capture);
         self.settle(outcome, capture)

@@ -57,12 +57,14 @@ impl Leaf {
     /// `former` is what it had before it was made full, if that is to be undone once nothing asks for it.
     pub fn judge(&self, root: &TableFacts, wish: SupplementalLogging, former: Option<&Identity>) -> Verdict {
         let is_full = self.identity == Identity::Full;
-        if is_full && (wish.all || former.is_none()) {
+        // DDL since it was made full can have made that harmful.
+        let may_be_full = self.listing_publication.is_none() && self.unpublished_column.is_none();
+        if is_full && ((wish.all && may_be_full) || former.is_none()) {
             return Verdict::Keep;
         }
         let name = &self.name;
         match (self.by_key(root, former), is_full, &self.filtering_publication) {
-            _ if wish.all => self.make_full(),
+            (_, false, _) if wish.all => self.make_full(),
             (_, false, _) if !wish.primary_key => Verdict::Keep,
             (Some(keyed), false, _) if keyed == self.identity => Verdict::Keep,
             (Some(keyed), false, _) | (Some(keyed), true, None) => Verdict::Change(keyed),

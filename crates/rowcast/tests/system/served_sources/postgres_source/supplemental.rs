@@ -93,6 +93,12 @@ fn no_identity_is_set_under_which_updates_would_fail() {
             warnings_of(&served, &format!("ALTER DATABASE ADD {ALL}")).contains("would refuse its updates")
         );
         db.run("UPDATE t SET n = n + 1");
+        db.run(remove);
+        served.sql(&format!("ALTER DATABASE ADD {ALL}"));
+        assert_eq!(identities(&db, &["t"]), "f");
+        db.run(add);
+        wait_until("the identity is given up", || identities(&db, &["t"]) == "d");
+        db.run("UPDATE t SET n = n + 1");
         served.sql(&format!("ALTER DATABASE DROP {ALL}"));
         db.run(remove);
     }
