@@ -115,7 +115,7 @@ impl PostgresSession {
             return Ok(());
         }
         capture.writer.commit(events, end, xid.0.into(), time)?;
-        snapshot::note_moves(capture, &effects.moved)?;
+        piece::note_moves(capture, &effects.moved)?;
         self.tables.apply_commit(capture, &mut self.feed.decoder, &mut self.sql, &effects)?;
         if !effects.escaped.is_empty() || !effects.unknown_leaves.is_empty() {
             self.watch.hurry();

@@ -1,15 +1,17 @@
 //! Reads one piece of a table: the rows that follow a key, in key order.
 
-use rowcast_capture::SnapshotJob;
+use rowcast_capture::{Capture, SnapshotJob};
 use rowcast_log::Transaction;
 use rowcast_model::{Error, Result, Value, quote_identifier};
 use serde::Deserialize;
 
-use crate::catalog::TableFacts;
+use super::tables::job_name;
+use crate::catalog::{Oid, TableFacts};
 use crate::decode::{KeyText, TableShape, push_value};
 use crate::wire::{Connection, SqlError, literal};
 
 const PROGRESS_EVERY_ROWS: u64 = 50_000;
+const MOST_REREADS: usize = 10_000;
 
 #[derive(Deserialize)]
 pub struct Cursor {
@@ -29,6 +31,29 @@ impl Cursor {
     pub fn save_in(self, job: &mut SnapshotJob) {
         job.cursor = Some(serde_json::json!({ "after": self.after, "reread": self.reread }));
     }
+}
+
+/// Notes rows that a running snapshot must read again.
+pub fn note_moves(capture: &mut Capture, moved: &[(Oid, Option<KeyText>)]) -> Result<()> {
+    let mut tables: Vec<Oid> = moved.iter().map(|(table, _)| *table).collect();
+    tables.sort_unstable();
+    tables.dedup();
+    for table in tables {
+        for mut job in capture.snapshots_of(&job_name(table))? {
+            let Some(mut cursor) = Cursor::of(&job)? else { continue };
+            let keys: Option<Vec<KeyText>> =
+                moved.iter().filter(|(oid, _)| *oid == table).map(|(_, key)| key.clone()).collect();
+            match keys.filter(|keys| cursor.reread.len() + keys.len() <= MOST_REREADS) {
+                Some(keys) => {
+                    cursor.reread.extend(keys);
+                    cursor.save_in(&mut job);
+                }
+                None => job.begin_again(),
+            }
+            capture.save_snapshot(&job)?;
+        }
+    }
+    Ok(())
 }
 
 struct KeyColumn {

@@ -23,7 +23,7 @@ use super::piece::{Cursor, PieceQuery};
 use super::tables::job_name;
 use crate::catalog::{Oid, TableFacts, Visibility, barrier, describe};
 use crate::config::Config;
-use crate::decode::{Committed, KeyText};
+use crate::decode::Committed;
 use crate::server::Server;
 use crate::wire::error::{
     DEADLOCK, INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE, UNDEFINED_SCHEMA, UNDEFINED_TABLE,
@@ -34,7 +34,6 @@ const PIECE_TIME: Duration = Duration::from_millis(200);
 /// How long the reading transaction may stand open while the stream catches up.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
 const MOST_HELD_BYTES: usize = 8 << 20;
-const MOST_REREADS: usize = 10_000;
 const RETRY_SOON: Duration = Duration::from_millis(5);
 const RETRY_LATER: Duration = Duration::from_millis(200);
 
@@ -84,29 +83,6 @@ impl Snapshotter {
         early.retain(|writer| writers.contains(writer));
         Ok(early.is_empty())
     }
-}
-
-/// Notes rows that a running snapshot must read again.
-pub fn note_moves(capture: &mut Capture, moved: &[(Oid, Option<KeyText>)]) -> Result<()> {
-    let mut tables: Vec<Oid> = moved.iter().map(|(table, _)| *table).collect();
-    tables.sort_unstable();
-    tables.dedup();
-    for table in tables {
-        for mut job in capture.snapshots_of(&job_name(table))? {
-            let Some(mut cursor) = Cursor::of(&job)? else { continue };
-            let keys: Option<Vec<KeyText>> =
-                moved.iter().filter(|(oid, _)| *oid == table).map(|(_, key)| key.clone()).collect();
-            match keys.filter(|keys| cursor.reread.len() + keys.len() <= MOST_REREADS) {
-                Some(keys) => {
-                    cursor.reread.extend(keys);
-                    cursor.save_in(&mut job);
-                }
-                None => job.begin_again(),
-            }
-            capture.save_snapshot(&job)?;
-        }
-    }
-    Ok(())
 }
 
 impl PostgresSession {

@@ -1,9 +1,11 @@
 //! One reader's loop: follow the schema, log the journal, take snapshots, release what is synced.
 
+mod release;
+
 use std::time::{Duration, Instant, SystemTime};
 
 use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
-use rowcast_model::{Naming, Result, Scn};
+use rowcast_model::{Naming, Result};
 
 use crate::batch::{Batch, commit_at_next_scn, drop_table_ddl};
 use crate::coverage::Coverage;
@@ -12,9 +14,9 @@ use crate::failure::{Failure, Outcome};
 use crate::journal::Anchor;
 use crate::layouts::{Layouts, Origin};
 use crate::milestones::Milestones;
-use crate::readers::{self, Reader};
+use crate::readers::Reader;
 use crate::reading::{Reading, SLICE};
-use crate::releases::{PURGE_PAUSE, Releases};
+use crate::releases::Releases;
 use crate::schema::{self, Definition, Schema, table_name};
 use crate::snapshot::{self, Snapshots};
 use crate::start::{self, Resume};
@@ -24,7 +26,6 @@ use crate::watch::Watch;
 
 /// Well inside a lease, which cannot be renewed during a read.
 const LONGEST_SLICE: Duration = Duration::from_secs(5);
-const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct SqliteSession {
     database: Database,
@@ -138,35 +139,6 @@ impl SqliteSession {
         Ok(true)
     }
 
-    /// Call only when the log is synced.
-    fn release_if_due(&mut self, capture: &Capture) -> Outcome<()> {
-        let position = self.releasable(capture);
-        if !self.releases.is_due(position, self.reader.must_renew(), Instant::now()) {
-            return Ok(());
-        }
-        let is_done = match self.release(position, Patience::OneAttempt) {
-            Err(failure) if failure.is_busy() => false,
-            outcome => outcome?,
-        };
-        self.releases.attempted(is_done.then_some(position), Instant::now());
-        Ok(())
-    }
-
-    fn releasable(&mut self, capture: &Capture) -> i64 {
-        let acknowledged = self.milestones.position_at(capture.release_limit.unwrap_or(Scn(u64::MAX)));
-        self.snapshots.needs_journal_after().unwrap_or(self.resume.anchor.id).min(acknowledged)
-    }
-
-    /// Returns false if rows are left to purge.
-    fn release(&self, position: i64, patience: Patience) -> Outcome<bool> {
-        let database = &self.database;
-        database.write(patience, || {
-            self.reader.verify(database, &self.resume.database_id, self.resume.anchor)?;
-            self.reader.acknowledge(database, position)?;
-            readers::purge(database)
-        })
-    }
-
     /// After a lease has run out, the journal may hold half a transaction, so all of it is skipped.
     fn start_over(&mut self, capture: &mut Capture) -> Outcome<()> {
         let filter = self.layouts.filter.clone();
@@ -190,26 +162,6 @@ impl SqliteSession {
             outcome => outcome,
         }
         .map_err(|failure| failure.explain(&self.database.path))
-    }
-
-    fn leave(&mut self) -> Outcome<()> {
-        self.has_left = true;
-        self.database.metadata()?;
-        self.database.write(Patience::For(CLOSING_PATIENCE), || self.reader.leave(&self.database))
-    }
-
-    fn release_all(&mut self, capture: &Capture) -> Outcome<()> {
-        // After a stop, the log may have dropped the last batch that we read.
-        let Some(synced) = Resume::load(capture)? else { return Ok(()) };
-        self.resume = synced;
-        self.snapshots = Snapshots::default();
-        let (started, position) = (Instant::now(), self.releasable(capture));
-        while !self.release(position, Patience::For(CLOSING_PATIENCE / 5))?
-            && started.elapsed() < CLOSING_PATIENCE
-        {
-            std::thread::sleep(PURGE_PAUSE);
-        }
-        Ok(())
     }
 }
 
