@@ -23,7 +23,7 @@ pub fn sequence_of(name: &str) -> Option<u64> {
 pub struct Header {
     pub log: LogId,
     pub sequence: u64,
-    /// Every unit up to this one is in earlier segments.
+    /// The last unit in earlier segments. A reader at its end needs none of them.
     pub after: UnitId,
     pub created: UnixMicros,
 }

@@ -310,7 +310,7 @@ impl Writer {
         self.segment.file.sync()?;
         Ok(Header {
             sequence: self.segment.header.sequence + 1,
-            after: self.state.head,
+            after: self.state.last_unit,
             created: UnixMicros::now(),
             ..self.segment.header
         })

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_model::{Position, Result};
 
-use crate::instance::no_stream;
+use crate::StreamState::{Running, Started, Stopped};
 use crate::stream::{State, Stream, whole_through};
 use crate::{Instance, User, housekeeping};
 
@@ -30,15 +30,17 @@ impl Instance {
     ) -> Result<Position> {
         let stream = self.stream(name, |stream| self.users.may_see(user, stream))?;
         self.users.require_reader(user, &stream)?;
-        let log = self.source(&stream.source)?.log()?;
+        let source = self.source(&stream.source)?;
+        let (log, is_snapshotting) =
+            (source.log()?, source.status.lock().snapshots.contains(&stream.audience));
         let mut state = stream.state.lock();
-        if state.is_dropped {
-            return Err(no_stream(name));
-        }
+        // One that was never started has given no position, so this one would only discard changes.
+        state.require("acknowledging", &[Started, Running, Stopped])?;
         state.require_whole(&log)?;
         state.require_known(position, &log)?;
         if position > state.acknowledged {
             state.acknowledged = position;
+            state.snapshot_moved_at = is_snapshotting.then(Instant::now).or(state.snapshot_moved_at);
             state.seat.iter().for_each(|seat| *seat.acknowledged_at.lock() = Some(Instant::now()));
         }
         if durable || state.is_checkpoint_due() {

@@ -107,6 +107,14 @@ impl Instance {
         }
     }
 
+    /// Tries a small write to the data directory again, with the catalog's reserve, if the disk was full.
+    pub fn with_reserve<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
+        match write() {
+            Err(error) if error.kind == ErrorKind::DiskFull && self.catalog.give_up_reserve() => write(),
+            outcome => outcome,
+        }
+    }
+
     pub fn reader_timeout(&self) -> Duration {
         self.reader_timeout
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use rowcast_capture::Capture;
 use rowcast_log::Log;
 use rowcast_model::{Position, Result, Scn};
 
@@ -14,6 +15,9 @@ use crate::stream::{Stream, StreamState};
 /// How long a connected reader may keep the log full before `fail-stream` stops its stream. One large
 /// transaction can fill the log for a moment, however fast it is read.
 const READER_PATIENCE: Duration = Duration::from_secs(10);
+/// A snapshot fills the log as fast as it can, so it is slowed to its reader's pace and not failed, unless
+/// nothing of it is acknowledged for this long.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Instance {
     /// The log's end if no stream holds any of it.
@@ -44,7 +48,7 @@ impl Instance {
         let expired = Position::end_of(log.id(), log.sealed_before(kept_from.into()));
         // A reader may be replaying from before its checkpoint.
         let seats = self.streams_of(source).into_iter().filter_map(|stream| stream.state.lock().seat.clone());
-        let read = seats.map(|seat| *seat.position.lock()).filter(|position| position.log == log.id());
+        let read = seats.map(|seat| seat.position()).filter(|position| position.log == log.id());
         log.release(read.fold(expired.min(self.slowest_checkpoint(source, log)), Position::min))
     }
 
@@ -83,13 +87,15 @@ impl Instance {
     pub(crate) fn fail_slowest_stream(
         &self,
         source: &ServedSource,
-        log: &Log,
+        capture: &mut Capture,
         why: &str,
         full_for: Duration,
     ) -> Result<bool> {
+        let log = &capture.writer.log();
         let Some(stream) = self.slowest_stream(source, log) else { return Ok(false) };
         let mut state = stream.state.lock();
-        if state.is_dropped || (state.seat.is_some() && full_for < READER_PATIENCE) {
+        let is_loading = state.snapshot_moved_at.is_some_and(|at| at.elapsed() < SNAPSHOT_PATIENCE);
+        if state.is_dropped || is_loading || (state.seat.is_some() && full_for < READER_PATIENCE) {
             return Ok(false);
         }
         let failure = format!("it held the most when {why}, and on_full is fail-stream");
@@ -100,6 +106,6 @@ impl Instance {
             tracing::error!(stream = stream.name, cause = error.cause, fix = error.fix, "stream failed");
             stream.unseat(&mut state, Ending::Error(error));
         }
-        Ok(true)
+        capture.cancel_snapshots_for(stream.audience).map(|()| true)
     }
 }

@@ -48,8 +48,8 @@ pub(crate) struct Seat {
     /// `None` for a test.
     pub reader: Option<User>,
     pub log: Log,
-    /// How far it has read.
-    pub position: Mutex<Position>,
+    /// Private, so that no caller holds it while it takes another lock.
+    position: Mutex<Position>,
     pub acknowledged_at: Mutex<Option<Instant>>,
     ending: OnceLock<Ending>,
 }
@@ -63,6 +63,15 @@ impl Seat {
             acknowledged_at: Mutex::default(),
             ending: OnceLock::new(),
         }
+    }
+
+    /// How far it has read.
+    pub fn position(&self) -> Position {
+        *self.position.lock()
+    }
+
+    pub fn move_to(&self, position: Position) {
+        *self.position.lock() = position;
     }
 
     pub fn end(&self, ending: Ending) {

@@ -82,6 +82,10 @@ pub(crate) struct State {
     pub applied_whole: Scn,
     pub seat: Option<Arc<Seat>>,
     pub is_dropped: bool,
+    /// When a snapshot was last asked for, or a part of one acknowledged.
+    pub snapshot_moved_at: Option<Instant>,
+    /// While it is being started afresh: its new start point.
+    pub next_start: Option<Position>,
     /// Where the log could not be read. It is kept all the same, as the file may be restored.
     pub damage: Option<(Position, Error)>,
     /// The source's count when the stream was created.
@@ -125,6 +129,8 @@ impl Stream {
                 applied_whole: whole_through(record.checkpoint()).unwrap_or_default(),
                 seat: None,
                 is_dropped: false,
+                snapshot_moved_at: None,
+                next_start: None,
                 damage: None,
                 spilled_before: Spilled::default(),
                 record,
@@ -188,12 +194,12 @@ impl State {
     /// How far the stream has been read.
     pub fn reached(&self) -> Position {
         let reader = self.seat.as_ref().filter(|seat| seat.reader.is_some());
-        reader.map_or(self.acknowledged, |seat| *seat.position.lock())
+        reader.map_or(self.acknowledged, |seat| seat.position())
     }
 
     /// Unless a later read has got past it.
     pub fn damage(&self) -> Option<&Error> {
-        let tested = self.seat.as_ref().map(|seat| *seat.position.lock());
+        let tested = self.seat.as_ref().map(|seat| seat.position());
         let furthest = tested.map_or(self.acknowledged, |tested| tested.max(self.acknowledged));
         self.damage.as_ref().filter(|(position, _)| furthest <= *position).map(|(_, error)| error)
     }
@@ -236,7 +242,7 @@ impl State {
     /// The log must keep what follows this.
     pub fn hold(&self, log: &Log) -> Option<Position> {
         let is_whole = self.record.failure.is_none() && self.record.start.log == log.id();
-        (is_whole && !self.is_dropped).then(|| self.record.checkpoint())
+        (is_whole && !self.is_dropped).then(|| self.record.checkpoint()).or(self.next_start)
     }
 
     /// A position may be past the log's head only where capture has yet to reach the start point.

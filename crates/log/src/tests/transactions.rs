@@ -163,3 +163,23 @@ fn a_reader_holds_the_segments_from_its_position_on() {
     assert_eq!((log.last_unit(), log.sealed_before(UnixMicros(i64::MAX))), (rows[2].0.unit, rows[2].0.unit));
     assert_eq!(log.sealed_before(UnixMicros(0)), log.oldest());
 }
+
+#[test]
+fn a_reader_at_the_last_unit_holds_nothing_however_far_the_head_has_moved() {
+    let mut writer = open(&scratch(), SMALL).unwrap();
+    let (log, shape) = (writer.log(), shape(&mut writer, "t"));
+    let write = |writer: &mut Writer, label| {
+        let mut transaction = writer.begin();
+        insert(&mut transaction, &shape, label, 0).unwrap();
+        commit(writer, transaction).unwrap();
+        writer.sync().unwrap();
+    };
+    write(&mut writer, "read");
+    let position = Position::end_of(log.id(), log.head());
+    writer.advance(Scn(1000));
+    writer.roll().unwrap();
+    log.release(position).unwrap();
+    write(&mut writer, "next");
+    assert_eq!(log.sealed_bytes(), 0);
+    assert_eq!(rows_after(&log, Some(position)).unwrap()[0].1, "t:next");
+}

@@ -58,11 +58,11 @@ impl Serving {
             warn!(fix = "add a [sources.NAME] section with a url", "the config names no source");
         }
         let instance = Instance::open(settings)?;
-        let started = AddressFile::claim(&data_dir).and_then(|mut address_file| {
+        let started = instance.with_reserve(|| AddressFile::claim(&data_dir)).and_then(|mut address_file| {
             let server = Server::start(instance.clone(), listen)?;
             let (sql, http) = (server.sql_address(), server.http_address());
             let addresses = Addresses { sql, http, tls, pid: std::process::id() };
-            address_file.publish(addresses)?;
+            instance.with_reserve(|| address_file.publish(addresses))?;
             Ok(Self { addresses, server, address_file })
         });
         let serving = started.inspect_err(|_| instance.shut_down())?;

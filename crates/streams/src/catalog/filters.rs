@@ -18,20 +18,16 @@ pub(crate) enum FilterChange<'a> {
 }
 
 impl Catalog {
-    /// Makes a change that holds for the units after `at`, and returns the stream's new record. Spans
-    /// that end by `oldest` can no longer be replayed, and are forgotten.
+    /// Makes a change that holds for the units after `at`, and returns the stream's new record. A span
+    /// outlives its part of the log, as a snapshot that began in it is judged by it to the end.
     pub fn change_filter(
         &self,
         record: &StreamRecord,
         change: FilterChange<'_>,
         at: UnitId,
-        oldest: UnitId,
     ) -> Result<StreamRecord> {
         self.write(|connection| {
             let filter = apply(connection, record.id as i64, record.filter, change, at)?;
-            connection
-                .prepare_cached("DELETE FROM filter_spans INDEXED BY ended_spans WHERE stream_id = ?1 AND until_unit <= ?2")?
-                .execute((record.id as i64, bytes(oldest)))?;
             let record = StreamRecord { filter, ..record.clone() };
             streams::update(connection, &record)?;
             Ok(record)

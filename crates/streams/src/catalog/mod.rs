@@ -54,12 +54,18 @@ impl Catalog {
         private_file(&path).map_err(|error| Error::io(format_args!("open {}", path.display()), &error))?;
         let connection = Connection::open(&path).map_err(|error| explain(&path, error.into()))?;
         let catalog = Self { connection: connection.into(), path, reserve: data_dir.join("catalog.reserve") };
-        let is_new = catalog.read(|connection| {
+        let set_up = |connection: &Connection| {
             let is_new = catalog.is_new(connection)?;
             connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST",
             )?;
             Ok(is_new)
+        };
+        let is_new = catalog.read(|connection| match set_up(connection) {
+            Err(Failure::Sqlite(error)) if may_be_full(&error) && catalog.give_up_reserve() => {
+                set_up(connection)
+            }
+            outcome => outcome,
         })?;
         if is_new {
             catalog.write(|connection| {
@@ -97,6 +103,11 @@ impl Catalog {
         }
     }
 
+    /// Returns whether that freed any space.
+    pub fn give_up_reserve(&self) -> bool {
+        fs::remove_file(&self.reserve).is_ok()
+    }
+
     fn read<T>(&self, work: impl FnOnce(&Connection) -> Outcome<T>) -> Result<T> {
         work(&self.connection.lock()).map_err(|failure| explain(&self.path, failure))
     }
@@ -111,9 +122,9 @@ impl Catalog {
         };
         match attempt(&mut connection) {
             Err(Failure::Sqlite(error)) if may_be_full(&error) => {
-                // Either may fail; the second attempt reports what matters. After a checkpoint, the
-                // write-ahead file is written from its start again, which takes no new space.
-                let _ = fs::remove_file(&self.reserve);
+                self.give_up_reserve();
+                // After a checkpoint, the write-ahead file is written from its start again, which takes
+                // no new space. If it fails, the second attempt reports what matters.
                 let _ = connection.execute_batch("PRAGMA wal_checkpoint(RESTART)");
                 attempt(&mut connection)
             }

@@ -41,5 +41,3 @@ CREATE TABLE filter_spans (
     until_unit BLOB,
     PRIMARY KEY (stream_id, schema_name, table_name, from_unit)
 ) STRICT, WITHOUT ROWID;
-
-CREATE INDEX ended_spans ON filter_spans (stream_id, until_unit) WHERE until_unit IS NOT NULL;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_format::{write_end, write_heartbeat};
 use rowcast_log::Reader;
-use rowcast_model::{Error, ErrorKind, Position, Result, UnixMicros};
+use rowcast_model::{Error, Position, Result, UnixMicros};
 
 use super::ReadingHandle;
 use super::encoders::Encoders;
@@ -55,7 +55,7 @@ impl Reading {
         encoders: Encoders,
         goal: Option<Goal>,
     ) -> Self {
-        let position = *handle.seat.position.lock();
+        let position = handle.seat.position();
         let (failure, stuck_since, has_ended) = Default::default();
         let (told, told_at) = (position, Instant::now());
         Self {
@@ -114,7 +114,9 @@ impl Reading {
                 is_drained = true;
                 break;
             };
-            self.position = self.position.max(progress.position);
+            if progress.position > self.position {
+                (self.position, self.stuck_since) = (progress.position, None);
+            }
             sent += progress.sent;
         }
         self.report(sent);
@@ -159,10 +161,7 @@ impl Reading {
         // Before the look at the log, so that all that precedes the trouble is sent.
         let trouble = self.trouble_with_source();
         let timeout = if self.goal.is_some() || trouble.is_some() { GOAL_WAIT } else { IDLE_WAIT };
-        let Some(head) = self.reader.wait_unless(timeout, || self.handle.is_ended()) else {
-            self.stuck_since = None;
-            return Ok(());
-        };
+        let Some(head) = self.reader.wait_unless(timeout, || self.handle.is_ended()) else { return Ok(()) };
         self.position = self.position.max(Position::end_of(self.position.log, head));
         trouble.map_or(Ok(()), Err)
     }
@@ -170,15 +169,15 @@ impl Reading {
     /// A gap ends any read. A source that is down or paused ends only one that is waiting to end.
     fn trouble_with_source(&mut self) -> Option<Error> {
         let status = self.source.status.lock();
-        let has_gap = status.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Gap);
         let is_stuck = self.goal.is_some() && status.state != SourceState::Capturing;
-        self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or_else(Instant::now));
-        let is_hopeless = self.stuck_since.is_some_and(|since| since.elapsed() > SOURCE_PATIENCE);
-        (has_gap || is_hopeless).then(|| self.source.trouble(&status))
+        // Only new changes start the count again, as each attempt of the source looks like a recovery.
+        let is_hopeless =
+            is_stuck && self.stuck_since.get_or_insert_with(Instant::now).elapsed() > SOURCE_PATIENCE;
+        (status.has_gap() || is_hopeless).then(|| self.source.trouble(&status))
     }
 
     fn report(&mut self, sent: Sent) {
-        *self.handle.seat.position.lock() = self.position;
+        self.handle.seat.move_to(self.position);
         *self.handle.stream.sent.lock() += sent;
     }
 

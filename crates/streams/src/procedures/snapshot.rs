@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rowcast_capture::{CapturedTable, Finding};
 use rowcast_model::{Error, ErrorKind, Filter, NameCase, Position, Result, TableName};
@@ -33,20 +34,27 @@ impl Instance {
             return Err(Error::new(ErrorKind::WrongState, cause).with_fix(start_afresh(name)));
         }
 
-        let (existing, head) = source
-            .ask(When::CaughtUp, |session, capture| Ok((session.tables(capture)?, capture.writer.head())))?;
+        let (existing, head) = source.ask(When::CaughtUp, move |session, capture| {
+            if is_afresh {
+                // A reader starts a little before its position, and must not meet the damage again.
+                capture.writer.roll()?;
+            }
+            Ok((session.tables(capture)?, capture.writer.head()))
+        })?;
         let jobs = self.choose_tables(&stream, existing, &named, naming.case)?;
         let (audience, count) = (stream.audience, jobs.len());
-        source.ask(When::AtOnce, move |_, capture| {
+        let start = is_afresh.then(|| Position::end_of(log.id(), head));
+        let mut state = stream.state.lock();
+        (state.next_start, state.snapshot_moved_at) = (start, Some(Instant::now()));
+        drop(state);
+        let queued = source.ask(When::AtOnce, move |_, capture| {
             jobs.iter().try_for_each(|job| capture.request_snapshot(job, audience))
-        })?;
+        });
+        // Last, so that no crash leaves a new start point with no snapshot after it.
+        let restarted = queued.and_then(|()| start.map(|start| self.restart(&stream, start)).transpose());
+        stream.state.lock().next_start = None;
+        let mut warnings = Vec::from_iter(restarted?);
         log_call(caller, name, "SNAPSHOT");
-
-        let mut warnings = Vec::new();
-        if is_afresh {
-            // Last, so that no crash leaves a new start point with no snapshot after it.
-            warnings.push(self.restart(&stream, Position::end_of(log.id(), head))?);
-        }
         if count == 0 {
             warnings
                 .push(Finding::warning(format!("the stream {name:?} has no table to take a snapshot of")));

@@ -1,7 +1,7 @@
 //! `ADD_TABLES` and `DROP_TABLES`.
 
 use rowcast_capture::Finding;
-use rowcast_model::{Filter, FilterLists, NameList, Naming, Result, TableName, UnitId};
+use rowcast_model::{Error, Filter, FilterLists, NameList, Naming, Result, TableName, UnitId};
 
 use super::{ANY_STATE, log_call};
 use crate::StreamState::{Created, Stopped};
@@ -14,7 +14,15 @@ const NAMES_IN_A_MESSAGE: usize = 10;
 
 /// The two lists, with their names as the source compares them.
 pub(super) fn resolve(caller: &Caller, naming: &Naming, tables: &str, schemas: &str) -> Result<Filter> {
-    let parse = |argument, list: &str| list.parse::<NameList>().map_err(|error| error.during(argument));
+    let parse = |argument, list: &str| {
+        let names = list.parse::<NameList>().map_err(|error| error.during(argument))?;
+        // An empty list can mean every table, which a script that joined empty names did not intend.
+        if list.contains(',') && names == NameList::default() {
+            return Err(Error::usage(format!("{argument} has commas and no name"))
+                .with_fix("give NULL for an empty list"));
+        }
+        Ok(names)
+    };
     let lists =
         FilterLists::new(parse("table_names", tables)?, parse("schemas", schemas)?, NameList::default())?;
     let current_schema = caller.current_schema.as_ref().map(|schema| naming.case.fold(schema));
@@ -66,9 +74,12 @@ impl Instance {
         let entries = entries(&lists);
         let change =
             if entries.is_empty() { FilterChange::PassEverything } else { FilterChange::Add(&entries) };
+        let is_widened = entries.is_empty() && stream.state.lock().record.filter != FilterSummary::All;
         self.change_filter(&stream, source, change)?;
         log_call(caller, name, "ADD_TABLES");
-        Ok(outside_source_filter(source, &naming, &lists).into_iter().collect())
+        let widened = is_widened
+            .then(|| Finding::ok(format!("the stream {name:?} has no filter now, and gets every table")));
+        Ok(widened.into_iter().chain(outside_source_filter(source, &naming, &lists)).collect())
     }
 
     pub fn drop_tables(&self, caller: &Caller, name: &str, tables: &str, schemas: &str) -> Result<Warnings> {
@@ -101,7 +112,7 @@ impl Instance {
         let mut version = stream.filter_version.lock();
         // The reader may have gone on while the source was asked, but no further than the head.
         let at = now.map_or(UnitId::default(), |now| now.max(log.head()));
-        state.record = self.catalog.change_filter(&state.record, change, at, log.oldest())?;
+        state.record = self.catalog.change_filter(&state.record, change, at)?;
         *version += 1;
         Ok(())
     }

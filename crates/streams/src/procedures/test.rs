@@ -27,9 +27,9 @@ impl Instance {
             let seat = Arc::new(Seat::new(None, log.clone(), state.record.start.max(kept)));
             (state.seat.insert(seat).clone(), state.record.start)
         };
-        let from = *seat.position.lock();
+        let from = seat.position();
         let outcome = self.test_target(&stream, start, target_scn).and_then(|target| {
-            scan(&seat, start, target).map_err(|error| stream.note_damage(*seat.position.lock(), error))
+            scan(&seat, start, target).map_err(|error| stream.note_damage(seat.position(), error))
         });
         stream.leave(&seat, Ending::CaughtUp);
         let transactions = outcome?;
@@ -68,7 +68,7 @@ impl Instance {
 /// Returns how many transactions there are.
 fn scan(seat: &Seat, start: Position, target: Scn) -> Result<u64> {
     let log = &seat.log;
-    let mut reached = *seat.position.lock();
+    let mut reached = seat.position();
     let mut reader = log.read(Some(reached.min(Position::end_of(log.id(), log.head()))))?;
     let mut transactions = 0;
     while reached.unit.scn <= target {
@@ -88,7 +88,7 @@ fn scan(seat: &Seat, start: Position, target: Scn) -> Result<u64> {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        *seat.position.lock() = reached;
+        seat.move_to(reached);
     }
     Ok(transactions)
 }

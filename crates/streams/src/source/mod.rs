@@ -76,6 +76,12 @@ pub(crate) struct Status {
     reset_wanted: Option<Sender<Result<()>>>,
 }
 
+impl Status {
+    pub fn has_gap(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Gap)
+    }
+}
+
 pub(crate) struct ServedSource {
     pub settings: SourceSettings,
     pub status: Mutex<Status>,
@@ -166,23 +172,33 @@ impl ServedSource {
     pub fn reset(&self) -> Result<()> {
         let (sender, receiver) = std::sync::mpsc::channel();
         let mut status = self.status.lock();
-        if status.error.as_ref().is_none_or(|error| error.kind != ErrorKind::Gap)
-            || status.reset_wanted.is_some()
-        {
+        let no_gap = |status: &Status| {
             let cause = format!(
                 "the source {:?} is {} and has no gap to recover from",
                 self.name(),
                 status.state.name()
             );
-            return Err(Error::new(ErrorKind::WrongState, cause)
-                .with_fix("to send a stream every row again, call SNAPSHOT"));
+            Error::new(ErrorKind::WrongState, cause)
+                .with_fix("to send a stream every row again, call SNAPSHOT")
+        };
+        if !status.has_gap() || status.reset_wanted.is_some() {
+            return Err(no_gap(&status));
         }
         status.reset_wanted = Some(sender);
         self.status_changed.notify_all();
         drop(status);
         receiver.recv_timeout(requests::PATIENCE).unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::Busy, "the reset has not finished yet")
-                .with_fix("watch V$SOURCE, then call SNAPSHOT for each stream"))
+            let mut status = self.status.lock();
+            if status.reset_wanted.take().is_some() {
+                return Err(Error::new(
+                    ErrorKind::Busy,
+                    "the source is busy connecting, so it was not reset",
+                )
+                .with_fix("try again"));
+            }
+            drop(status);
+            // It is under way; or it was dropped, as the gap had gone.
+            receiver.recv().unwrap_or_else(|_| Err(no_gap(&self.status.lock())))
         })
     }
 

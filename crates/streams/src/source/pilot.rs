@@ -63,7 +63,7 @@ impl<'a> ServerPilot<'a> {
             let since = self.full.filter(|(_, last)| last.elapsed() < RELIEF).map_or(now, |(since, _)| since);
             self.full = Some((since, now));
             let may_fail = self.source.settings.on_full == OnFull::FailStream;
-            if !(may_fail && self.instance.fail_slowest_stream(self.source, &log, &why, now - since)?) {
+            if !(may_fail && self.instance.fail_slowest_stream(self.source, capture, &why, now - since)?) {
                 let cause =
                     format!("capture is paused, as {why}; the stream {:?} holds the most", slowest.name);
                 let fix = "read and acknowledge that stream, drop it, or raise the limit; meanwhile the source keeps the changes";
@@ -92,6 +92,8 @@ impl<'a> ServerPilot<'a> {
     fn show(&self, state: SourceState, error: Option<Error>) {
         let mut status = self.source.status.lock();
         (status.state, status.error, status.is_connected) = (state, error, true);
+        // It was for a gap that has gone, and must not wait for the next failure.
+        status.reset_wanted = None;
         self.source.status_changed.notify_all();
     }
 }

@@ -108,6 +108,16 @@ impl Worker {
             ErrorKind::DiskFull => SourceState::Paused,
             _ => SourceState::Failed,
         };
+        if let Some(log) = self.source.log().ok().filter(|_| error.kind == ErrorKind::DiskFull) {
+            let slowest = self.instance.slowest_stream(&self.source, &log);
+            let held = slowest.map(|stream| {
+                format!("read and acknowledge the stream {:?}, which holds the most; or ", stream.name)
+            });
+            error.fix = Some(format!(
+                "{}free space on that disk, which must hold a whole transaction, and on SQLite all that is waiting",
+                held.unwrap_or_default()
+            ));
+        }
         if error.kind == ErrorKind::Gap {
             let afresh = format!(
                 "start afresh, with a snapshot for each stream: `rowcast source reset {name}`, or EXEC DBMS_YSTREAM_ADM.RESET_SOURCE();"
@@ -136,7 +146,7 @@ impl Worker {
             !status.is_attempt_wanted && status.reset_wanted.is_none() && !self.instance.stop.is_raised()
         };
         self.source.status_changed.wait_while_for(&mut status, is_idle, delay);
-        let reset = status.reset_wanted.take();
+        let reset = status.reset_wanted.take().filter(|_| status.has_gap());
         drop(status);
         if let Some(asker) = reset {
             // The asker may have given up.
@@ -162,9 +172,12 @@ impl Worker {
     /// Returns whether any was made. All sources share the disk, so each gives up some `retain`.
     fn make_room_on_disk(&mut self) -> bool {
         let Some(capture) = &mut self.capture else { return false };
-        let (instance, log) = (&self.instance, capture.writer.log());
-        // With no room to seal the open segment, the older ones may still go.
-        if capture.writer.roll().is_err() && capture.writer.recover().is_err() {
+        let instance = &self.instance;
+        // The open segment can go only once it is sealed. If it cannot be, the older ones still may.
+        let writer = &mut capture.writer;
+        if instance.with_reserve(|| writer.recover().and_then(|()| writer.roll())).is_err()
+            && writer.recover().is_err()
+        {
             return false;
         }
         let shrink = |source: &ServedSource| {
@@ -174,12 +187,14 @@ impl Worker {
             instance.shrink_log(source, &log, target).is_ok() && log.oldest() > oldest
         };
         if instance.sources.iter().filter(|source| shrink(source)).count() > 0 {
+            instance.catalog.keep_reserve();
             return true;
         }
         let full_for = self.disk_full_since.get_or_insert_with(Instant::now).elapsed();
+        let why = "the change log's disk was full";
         self.source.settings.on_full == OnFull::FailStream
-            && instance.fail_slowest_stream(&self.source, &log, "the change log's disk was full", full_for)
-                == Ok(true)
+            && instance.fail_slowest_stream(&self.source, capture, why, full_for) == Ok(true)
+            && capture.writer.sync().is_ok()
     }
 }
 

@@ -157,3 +157,15 @@ fn the_statistics_count_what_is_sent_and_a_test_sends_nothing() {
     assert_eq!(after["SENT_BYTES"], sent.map(|event| event.to_string().len() + 1).sum::<usize>());
     assert_eq!(shop.view("s", "RETAINED_BYTES"), 0);
 }
+
+#[test]
+fn a_stream_that_was_never_started_takes_no_acknowledgement() {
+    let shop = Shop::new("");
+    shop.call("CREATE('waiting')");
+    shop.started("other");
+    shop.insert("a", 1..2, 1);
+    let position = shop.consume("other").pop().unwrap()["position"].clone();
+    assert_eq!(shop.served.try_ack("waiting", position).unwrap_err().status, 409);
+    shop.call("START('waiting')");
+    assert_eq!(rows(&shop.served.read_all("waiting"), "insert"), ["a:1"]);
+}

@@ -157,3 +157,30 @@ fn excluding_a_key_column_stops_capture_and_loses_nothing() {
     shop.served.restart();
     assert_eq!(rows(&shop.served.read_all("s"), "insert"), ["a:1"]);
 }
+
+#[test]
+fn a_snapshot_stays_whole_when_the_filter_changes_after_its_start_has_left_the_log() {
+    let shop = Shop::new("max_log_size = \"1M\"\nsnapshot_rows = 1");
+    shop.insert("a", 0..600, 1000);
+    shop.started("s");
+    shop.call("SNAPSHOT('s', 'a')");
+    shop.call("ADD_TABLES('s', 'a', NULL)");
+    let events = shop.served.read_all("s");
+    shop.served.ack("s", &with_op(&events, "read")[549]["position"]);
+    shop.served.edit_config(|config| config.replace("snapshot_rows = 1", "retain = \"0\""));
+    shop.served.restart();
+    crate::support::wait::wait_until("the first pieces are released", || shop.segments().len() <= 3);
+    shop.call("ADD_TABLES('s', 'b', NULL)");
+    let rest = shop.served.read_all("s");
+    assert_eq!((with_op(&rest, "read").len(), with_op(&rest, "snapshot_end").len()), (50, 1));
+}
+
+#[test]
+fn a_list_of_commas_alone_does_not_widen_a_stream() {
+    let shop = Shop::new("");
+    shop.call("CREATE('s')");
+    shop.call("ADD_TABLES('s', 'a', NULL)");
+    assert_has(&shop.call_error("ADD_TABLES('s', ' , ', NULL)"), &["table_names has commas and no name"]);
+    assert_eq!(shop.view("s", "HAS_FILTER"), "YES");
+    assert_has(&warnings(&shop, "ADD_TABLES('s', '', NULL)"), &["gets every table"]);
+}

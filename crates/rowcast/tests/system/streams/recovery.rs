@@ -96,3 +96,28 @@ fn with_no_pool_a_stream_cannot_be_created() {
     shop.served.restart();
     assert_has(&shop.call_error("CREATE('s')"), &["stream_pool_size is 0", "stream_pool_size = \"256M\""]);
 }
+
+#[test]
+fn a_snapshot_gets_a_stream_past_damage_in_the_open_segment() {
+    let shop = Shop::new("");
+    shop.started("s");
+    shop.insert("a", 1..2, 300_000);
+    flip_a_byte(&shop.segments()[0]);
+    assert_eq!(shop.served.open("s", "").last().unwrap()["reason"], "error");
+    shop.call("SNAPSHOT('s')");
+    assert_eq!(rows(&shop.served.read_all("s"), "read"), ["a:1"]);
+}
+
+#[test]
+fn tests_that_fail_and_views_do_not_wait_for_each_other() {
+    let shop = shop_with_backlog();
+    flip_a_byte(&shop.segments()[0]);
+    let (test, served) =
+        (format!("EXEC DBMS_YSTREAM_ADM.TEST('s', {})", shop.scn("CURRENT_SCN")), &shop.served);
+    std::thread::scope(|scope| {
+        let tests = scope.spawn(|| (0..500).for_each(|_| assert_has(&served.sql_error(&test), &["damaged"])));
+        while !tests.is_finished() {
+            assert_eq!(served.sql("SELECT ERROR FROM V$YSTREAM_SERVER").len(), 1);
+        }
+    });
+}

@@ -106,3 +106,33 @@ fn fail_stream_stops_the_stream_that_holds_the_most_and_a_snapshot_starts_it_afr
     assert_eq!(shop.served.open_as("admin", ADMIN_PASSWORD, "forgotten", &query).err().unwrap().status, 410);
     assert!(shop.served.read_all("healthy").iter().all(|event| !text(event, "op").starts_with("snapshot")));
 }
+
+#[test]
+fn a_snapshot_larger_than_the_limit_waits_for_its_reader_and_does_not_fail_the_stream() {
+    let shop = Shop::new("max_log_size = \"256K\"\non_full = \"fail-stream\"\nsnapshot_rows = 50");
+    shop.started("s");
+    shop.insert_without_waiting("a", 0..1500, 1000);
+    wait_until("the stream fails", || shop.view("s", "STATUS") == "STOPPED");
+    shop.call("SNAPSHOT('s')");
+    wait_until("capture pauses", || shop.view("s", "ERROR").to_string().contains("paused"));
+    shop.call("START('s')");
+    let mut read = 0;
+    for event in shop.served.open("s", "until=caught-up") {
+        read += usize::from(event["op"] == "read");
+        if event["op"] == "heartbeat" || read % 50 == 0 {
+            shop.served.ack("s", &event["position"]);
+        }
+    }
+    assert_eq!(read, 1500);
+}
+
+#[test]
+fn a_read_that_is_meant_to_end_gives_up_on_a_source_that_stays_paused() {
+    let shop = Shop::new("max_log_size = \"256K\"");
+    shop.started("s");
+    shop.insert_without_waiting("a", 0..400, 1000);
+    wait_until("capture pauses", || shop.view("s", "ERROR").to_string().contains("paused"));
+    let events: Vec<_> = shop.served.open("s", "until=caught-up").collect();
+    assert_eq!(with_op(&events, "insert").len(), 400);
+    assert_has(&events.last().unwrap().to_string(), &["\"reason\":\"error\"", "paused"]);
+}
