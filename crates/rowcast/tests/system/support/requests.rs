@@ -123,7 +123,10 @@ impl Served {
 }
 
 fn agent() -> Agent {
-    let any_certificate = ureq::tls::TlsConfig::builder().disable_verification(true).build();
+    #[allow(deprecated, reason = "it is the provider that the product uses")]
+    let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
+    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
+    let any_certificate = tls.disable_verification(true).build();
     let config = Agent::config_builder().proxy(None).http_status_as_error(false).accept_encoding("identity");
     config.tls_config(any_certificate).timeout_global(Some(PATIENCE)).build().new_agent()
 }
