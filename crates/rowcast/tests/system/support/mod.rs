@@ -6,4 +6,5 @@ pub mod process;
 pub mod replay;
 pub mod requests;
 pub mod server;
+pub mod tree;
 pub mod wait;
