@@ -9,6 +9,7 @@
 //! newer than the cut which it has acknowledged, so neither cleanup nor a long outage changes what is sent.
 //! All I/O, time and chance come through [`engine::Database`].
 
+mod compare;
 pub mod engine;
 mod ids;
 mod key;
@@ -16,6 +17,7 @@ mod plan;
 mod shape;
 mod value;
 
+pub use compare::{canonical, is_same_row, is_same_value, row_as_json};
 pub use ids::{Cut, SiteId, TableId};
 pub use key::Key;
 pub use plan::{Direction, Journal, Plan, Policy, Table};
