@@ -36,6 +36,6 @@ impl FromStr for SiteId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Cut(pub u64);
 
-/// A replicated table's number, the same at every site and never used again.
+/// A replicated table's number, the same at every site. It is random, so that a restored central reuses none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableId(pub u32);

@@ -9,17 +9,39 @@
 //! newer than the cut which it has acknowledged, so neither cleanup nor a long outage changes what is sent.
 //! All I/O, time and chance come through [`engine::Database`].
 
+mod absorb;
+mod apply;
+mod cleanup;
 mod compare;
+mod edge;
 pub mod engine;
+mod exchange;
+mod held;
 mod ids;
 mod key;
+mod manage;
+mod package;
+mod parked;
 mod plan;
+mod record;
+mod resolve;
 mod shape;
+mod site;
+mod spool;
+mod status;
 mod value;
+mod version;
 
+pub use cleanup::{CleanupOptions, CleanupReport, clean_up};
 pub use compare::{canonical, is_same_row, is_same_value, row_as_json};
+pub use exchange::{Imported, Journals, SyncReport, export, import, sync};
 pub use ids::{Cut, SiteId, TableId};
 pub use key::Key;
+pub use manage::{Script, TableOptions, add_tables, init, join, leave, retire, uninstall, upgrade};
+pub use package::Package;
 pub use plan::{Direction, Journal, Plan, Policy, Table};
+pub use resolve::{Keep, conflicts, resolve};
 pub use shape::{ColumnDefault, ColumnShape, ColumnType, ForeignKey, Index, ReferentialAction, TableShape};
+pub use site::Membership;
+pub use status::{EdgeStatus, Status, check, is_site, status};
 pub use value::{Row, Value};

@@ -6,13 +6,39 @@ use crate::{TableId, TableShape};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// Rises with every change. A site sends rows up only once it has its parent's.
+    /// Rises with every change. Rows travel only between two sites that have the same plan.
     pub version: u64,
+    /// Random, to tell two plans with one version apart after central has been restored.
+    pub token: u64,
     /// How many upgrade scripts have been run.
     pub upgrades: u64,
     pub journals: Vec<Journal>,
     pub tables: Vec<Table>,
-    pub last_table_id: u32,
+}
+
+impl Plan {
+    pub fn table(&self, id: TableId) -> Option<&Table> {
+        self.tables.iter().find(|table| table.id == id)
+    }
+
+    /// By its exact name, or else in any letter case.
+    pub fn table_named(&self, name: &str) -> Option<&Table> {
+        let exact = self.tables.iter().find(|table| table.name() == name);
+        exact.or_else(|| self.tables.iter().find(|table| table.name().eq_ignore_ascii_case(name)))
+    }
+
+    pub fn journal(&self, name: &str) -> Option<&Journal> {
+        self.journals.iter().find(|journal| journal.name == name)
+    }
+
+    pub(crate) fn tables_of<'a>(&'a self, journal: &'a Journal) -> impl Iterator<Item = &'a Table> + Clone {
+        self.tables.iter().filter(|table| table.journal == journal.name)
+    }
+
+    /// What to cover so that no table has Rowcast's triggers.
+    pub(crate) fn without_tables(&self) -> Self {
+        Self { tables: Vec::new(), journals: self.journals.clone(), ..*self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

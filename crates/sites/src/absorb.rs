@@ -1,0 +1,137 @@
+//! Turns what the application has done into row versions: new journal rows, and rows that were there
+//! before the triggers.
+
+use std::collections::BTreeMap;
+
+use rowcast_model::{Error, Result};
+
+use crate::engine::{Database, JournalRow, Operation};
+use crate::held::{self, Held};
+use crate::site::Site;
+use crate::spool::{BLOCK_ROWS, Spool};
+use crate::version::{LocalWrite, Version};
+use crate::{Journal, Key, SiteId, Table, TableId, Value};
+
+pub(crate) fn absorb(db: &mut dyn Database, site: &mut Site) -> Result<()> {
+    absorb_watching(db, site, &mut |_, _| {})
+}
+
+/// `watch` is told each row that has changed.
+pub(crate) fn absorb_watching(
+    db: &mut dyn Database,
+    site: &mut Site,
+    watch: &mut dyn FnMut(TableId, &Key),
+) -> Result<()> {
+    let plan = site.plan.clone();
+    for journal in &plan.journals {
+        loop {
+            let changes = db.take_changes(journal, site.next_cut(), BLOCK_ROWS)?;
+            let mut by_table = BTreeMap::<&str, Vec<&JournalRow>>::new();
+            changes.iter().for_each(|change| by_table.entry(&change.table_name).or_default().push(change));
+            for (name, changes) in by_table {
+                site.use_cut();
+                match plan.table_named(name) {
+                    Some(table) => fold(db, site, table, &changes, watch)?,
+                    None => require_no_misspelling(db, journal, changes[0])?,
+                }
+            }
+            if changes.len() < BLOCK_ROWS {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A user's trigger may outlive its table's place in the plan. One that names no table at all is wrong,
+/// and its changes must not be dropped.
+fn require_no_misspelling(db: &mut dyn Database, journal: &Journal, change: &JournalRow) -> Result<()> {
+    let (name, journal) = (&change.table_name, &journal.changes_table);
+    if db.describe(&[name])?.iter().any(Option::is_some) {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
+        "row {} of {journal} is about the table {name:?}, and there is no such table",
+        change.id
+    ))
+    .with_fix(format!(
+        "mend the trigger that wrote it, and UPDATE {journal} to give such rows the right TABLENAME"
+    )))
+}
+
+fn fold(
+    db: &mut dyn Database,
+    site: &Site,
+    table: &Table,
+    changes: &[&JournalRow],
+    watch: &mut dyn FnMut(TableId, &Key),
+) -> Result<()> {
+    let mut by_key = Vec::with_capacity(changes.len());
+    for &change in changes {
+        by_key.push((db.key_of_change(table, change)?, change));
+    }
+    // Stable, so that each row's changes stay in order.
+    by_key.sort_by(|a, b| a.0.cmp(&b.0));
+    let rows: Vec<_> = by_key.chunk_by(|a, b| a.0 == b.0).collect();
+    let keys: Vec<&Key> = rows.iter().map(|changes| &changes[0].0).collect();
+    let mut versions = Vec::with_capacity(rows.len());
+    for (changes, mut held) in rows.iter().zip(held::load(db, table.id, &keys)?) {
+        let is_new = held.is_none();
+        for (_, change) in *changes {
+            let write = LocalWrite {
+                writer: site.writer(),
+                level: site.level_in(table),
+                micros: change.modified.0,
+                nonce: nonce_of(change),
+                is_delete: change.operation == Operation::Delete,
+                address: change.address.filter(|_| table.is_routed()),
+            };
+            held = Some(Held::written(held.as_ref(), &write, site.next_cut()));
+        }
+        watch(table.id, &changes[0].0);
+        versions.extend(held.map(|held| (&changes[0].0, held, is_new)));
+    }
+    held::store(db, table.id, versions.iter().map(|(key, held, is_new)| (*key, held, *is_new)))
+}
+
+fn nonce_of(change: &JournalRow) -> u32 {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed =
+        ((change.id as u64).wrapping_mul(GOLDEN_RATIO) ^ change.modified.0 as u64).wrapping_mul(GOLDEN_RATIO);
+    (mixed >> 32) as u32 | 1
+}
+
+/// Gives a version to each row that has none. The table's triggers must be committed already.
+pub(crate) fn seed(db: &mut dyn Database, site: &mut Site, table: &Table) -> Result<()> {
+    let route = table.route_by.as_ref().and_then(|column| table.shape.column(column));
+    let mut rows = Spool::new();
+    db.scan_rows(table, &mut |row| {
+        rows.push(&((), (table.shape.key_of(&row), route.and_then(|column| address_in(row.get(column)?)))))
+    })?;
+    // After the scan, so that a row which it found and which is new has its journal row's version.
+    absorb(db, site)?;
+    rows.for_each_group(BLOCK_ROWS, |(), mut rows: Vec<(Key, Option<SiteId>)>| {
+        // SQLite lets several rows have a NULL key.
+        rows.sort_unstable();
+        rows.dedup_by(|a, b| a.0 == b.0);
+        let known = db.versions(table.id, &rows.iter().map(|(key, _)| key).collect::<Vec<_>>())?;
+        let missing = rows.iter().zip(known).filter(|(_, known)| known.is_none());
+        let seeds: Vec<_> = missing
+            .map(|((key, address), _)| {
+                (key, Held::new(Version::seed(site.writer(), site.is_central(), *address), site.use_cut()))
+            })
+            .collect();
+        held::store(db, table.id, seeds.iter().map(|(key, held)| (*key, held, true)))
+    })
+}
+
+fn address_in(value: &Value) -> Option<SiteId> {
+    let text = match value {
+        Value::Null => return None,
+        Value::Integer(number) => number.to_string(),
+        Value::Float(number) => number.to_string(),
+        Value::Text(text) => text.clone(),
+        Value::Binary(_) | Value::RawText(_) => String::new(),
+    };
+    Some(text.parse().unwrap_or(SiteId::NOWHERE))
+}

@@ -1,0 +1,157 @@
+//! Makes a package: the journal and the rows, read in one snapshot.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rowcast_model::{Error, ErrorKind, Result};
+
+use super::header::has_left;
+use crate::absorb::absorb;
+use crate::apply::{Arrival, Arrivals, Origin};
+use crate::edge::Edge;
+use crate::engine::{Database, Purpose, VersionFilter};
+use crate::held::Held;
+use crate::manage::{load_scripts, prepare};
+use crate::package::{Content, Entry, Package};
+use crate::site::{Membership, Site, transact};
+use crate::spool::{BLOCK_ROWS, Spool};
+use crate::version::Version;
+use crate::{Journal, Key, Plan, SiteId, Table, TableId};
+
+/// The journals whose tables travel. Names are as in `Journal::name`, in any letter case.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Journals {
+    #[default]
+    All,
+    Only(Vec<String>),
+    Except(Vec<String>),
+}
+
+impl Journals {
+    pub(super) fn of<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a Journal>> {
+        let lists = |names: &[String], journal: &Journal| {
+            names.iter().any(|name| name.eq_ignore_ascii_case(&journal.name))
+        };
+        if let Self::Only(names) = self
+            && let Some(name) = names.iter().find(|name| plan.journal(&name.to_ascii_uppercase()).is_none())
+        {
+            return Err(Error::new(ErrorKind::NotFound, format!("there is no journal {name:?}"))
+                .with_fix("give a name that was used with `rowcast site add-tables --journal`"));
+        }
+        let is_chosen = |journal: &&Journal| match self {
+            Self::All => true,
+            Self::Only(names) => lists(names, journal),
+            Self::Except(names) => !lists(names, journal),
+        };
+        Ok(plan.journals.iter().filter(is_chosen).collect())
+    }
+}
+
+/// Makes a package even with no row pending, as it also carries the acknowledgement.
+pub fn export(db: &mut dyn Database, to: SiteId, journals: &Journals) -> Result<Package> {
+    prepare(db)?;
+    export_prepared(db, to, journals)
+}
+
+pub(super) fn export_prepared(db: &mut dyn Database, to: SiteId, journals: &Journals) -> Result<Package> {
+    transact(db, Purpose::Send, |db| {
+        let mut site = Site::load(db)?;
+        if site.identity.membership == Membership::Left {
+            return Err(has_left(site.id()));
+        }
+        absorb(db, &mut site)?;
+        let (plan, cut, from) = (site.plan.clone(), site.identity.cut, site.id());
+        let journals = journals.of(&plan)?;
+        let edge = site.edge(to)?;
+        edge.issue(db.random(), journals.iter().map(|journal| (journal.name.clone(), cut)).collect());
+        let edge = edge.clone();
+        site.save(db)?;
+        db.stop_writing()?;
+
+        let mut pending = Spool::new();
+        for journal in &journals {
+            scan_pending(db, &plan, journal, (to, &edge), &mut |table, key, version, is_eviction| {
+                pending.push(&(table, (key, version, is_eviction)))
+            })?;
+        }
+        let (mut rows, mut tables) = (Arrivals::new(), BTreeSet::new());
+        pending.for_each_group(BLOCK_ROWS, |id, pending| {
+            tables.insert(id);
+            plan.table(id).map_or(Ok(()), |table| read_block(db, table, from, pending, &mut rows))
+        })?;
+        let lacks_plan = !edge.is_to_parent && edge.plan_token != plan.token;
+        Ok(Package {
+            header: site.header_for(to)?,
+            plan: lacks_plan
+                .then(|| load_scripts(db).map(|scripts| ((*plan).clone(), scripts)))
+                .transpose()?,
+            has_every_journal: journals.len() == plan.journals.len(),
+            tables,
+            rows,
+        })
+    })
+}
+
+/// Gives each version that the peer lacks, and whether it is due only an eviction.
+pub(crate) fn scan_pending(
+    db: &mut dyn Database,
+    plan: &Plan,
+    journal: &Journal,
+    (peer, edge): (SiteId, &Edge),
+    visit: &mut dyn FnMut(TableId, Key, Version, bool) -> Result<()>,
+) -> Result<()> {
+    let (after, is_merging) = (edge.acknowledged_cut(&journal.name), edge.is_merging(&journal.name));
+    let tables = plan.tables_of(journal).map(|table| (table.id, edge.carries(table)));
+    let is_carried: HashMap<_, _> = tables.clone().collect();
+    let tables: Vec<_> =
+        tables.filter(|(_, is_carried)| *is_carried || is_merging).map(|(id, _)| id).collect();
+    if tables.is_empty() {
+        return Ok(());
+    }
+    let filter = VersionFilter { tables: &tables, after, except_source: (!is_merging).then_some(peer) };
+    db.scan_versions(&filter, &mut |table, key, stored| {
+        let held = Held::parse(&stored)?;
+        let is_for_peer = !held.is_evicted && edge.leads_to(held.version.address);
+        if is_carried.get(&table) != Some(&true) {
+            // Against the table's direction, a merge gives back only what came from that side.
+            let came_from_there = held.source == Some(peer) || edge.sites.contains(&held.version.stamp.site);
+            return if is_for_peer && came_from_there {
+                visit(table, key, held.version, false)
+            } else {
+                Ok(())
+            };
+        }
+        let is_due = is_for_peer || (!edge.is_to_parent && held.moved_at > after);
+        if is_due { visit(table, key, held.version, !is_for_peer) } else { Ok(()) }
+    })
+}
+
+/// The table, not the journal, says whether a row exists.
+fn read_block(
+    db: &mut dyn Database,
+    table: &Table,
+    from: SiteId,
+    pending: Vec<(Key, Version, bool)>,
+    rows: &mut Arrivals,
+) -> Result<()> {
+    let mut push = |key: &Key, version: &Version, content: Content| {
+        let is_deleted =
+            if content == Content::Evicted { version.is_deleted } else { content == Content::Deleted };
+        let entry = Entry { key: key.clone(), version: Version { is_deleted, ..version.clone() }, content };
+        rows.push(&(Origin { table: table.id, source: Some(from) }, Arrival { entry, parked_id: None }))
+    };
+    let wanted = pending.iter().filter(|(_, _, is_eviction)| !is_eviction);
+    let (keys, mut unread): (Vec<&Key>, HashMap<&Key, &Version>) =
+        wanted.map(|(key, version, _)| (key, (key, version))).unzip();
+    if !keys.is_empty() {
+        db.read_rows(table, &keys, &mut |row| match unread.remove_entry(&table.shape.key_of(&row)) {
+            Some((key, version)) => push(key, version, Content::Row(row)),
+            None => Ok(()),
+        })?;
+    }
+    for (key, version, is_eviction) in &pending {
+        if *is_eviction || unread.contains_key(key) {
+            push(key, version, if *is_eviction { Content::Evicted } else { Content::Deleted })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! Keeps a site's tables and triggers in step with the plan.
+
+use std::sync::Arc;
+
+use rowcast_capture::Finding;
+use rowcast_model::{Error, Result};
+
+use super::upgrade::{Script, run_missing_scripts};
+use crate::absorb::seed;
+use crate::engine::{Database, Purpose};
+use crate::site::{Membership, Site, change, look};
+use crate::{Plan, Table, TableShape};
+
+impl Site {
+    /// What should have triggers.
+    pub(crate) fn covered_plan(&self) -> Arc<Plan> {
+        match self.identity.membership {
+            Membership::Joining | Membership::Active => self.plan.clone(),
+            Membership::Leaving | Membership::Left => Arc::new(self.plan.without_tables()),
+        }
+    }
+}
+
+pub(super) fn describe<'a>(
+    db: &mut dyn Database,
+    tables: &'a [Table],
+) -> Result<Vec<(&'a Table, Option<TableShape>)>> {
+    let names: Vec<_> = tables.iter().map(Table::name).collect();
+    Ok(tables.iter().zip(if names.is_empty() { Vec::new() } else { db.describe(&names)? }).collect())
+}
+
+fn key_names(shape: &TableShape) -> Vec<String> {
+    let mut names: Vec<_> = shape
+        .key
+        .iter()
+        .filter_map(|&place| shape.columns.get(place))
+        .map(|column| column.name.to_lowercase())
+        .collect();
+    names.sort_unstable();
+    names
+}
+
+fn difference(table: &Table, found: Option<&TableShape>, is_central: bool) -> Option<String> {
+    let Some(found) = found else { return Some("is missing".into()) };
+    let lacking = |of: &TableShape, other: &TableShape| {
+        of.columns
+            .iter()
+            .find(|column| other.column(&column.name).is_none())
+            .map(|column| column.name.clone())
+    };
+    if key_names(found) != key_names(&table.shape) {
+        return Some(format!(
+            "has the key ({}), and the tree has ({})",
+            key_names(found).join(", "),
+            key_names(&table.shape).join(", ")
+        ));
+    }
+    if let Some(column) = table.route_by.as_ref().filter(|column| found.column(column).is_none()) {
+        return Some(format!("lacks the column {column:?}, which it is routed by"));
+    }
+    // Central's columns are the tree's.
+    let missing = lacking(&table.shape, found).map(|column| format!("lacks the column {column:?}"));
+    let extra =
+        || lacking(found, &table.shape).map(|column| format!("has a column {column:?} that central's lacks"));
+    missing.or_else(extra).filter(|_| !is_central)
+}
+
+/// What keeps the site from syncing.
+pub(crate) fn misfits(db: &mut dyn Database, site: &Site) -> Result<Vec<Error>> {
+    Ok(misfits_among(site, &describe(db, &site.plan.tables)?))
+}
+
+fn misfits_among(site: &Site, tables: &[(&Table, Option<TableShape>)]) -> Vec<Error> {
+    let error = |(table, found): &(&Table, Option<TableShape>)| {
+        let difference = difference(table, found.as_ref(), site.is_central())?;
+        Some(
+            Error::failed(format!("the table {:?} at site {} {difference}", table.name(), site.id()))
+                .with_fix("make it as it is at the other sites; nothing is lost meanwhile. `rowcast site upgrade` changes the schema of a whole tree"),
+        )
+    };
+    tables.iter().filter_map(error).collect()
+}
+
+fn require_fit(misfits: Vec<Error>) -> Result<()> {
+    let more = misfits.len().saturating_sub(1);
+    match misfits.into_iter().next() {
+        Some(first) if more > 0 => {
+            Err(Error { cause: format!("{}; `rowcast check` lists {more} more", first.cause), ..first })
+        }
+        first => first.map_or(Ok(()), Err),
+    }
+}
+
+/// Central's plan with the tables as they are now, if one has been changed by hand.
+fn reshaped(site: &Site, tables: Vec<(&Table, Option<TableShape>)>) -> Option<Plan> {
+    let differs = |(table, found): &(&Table, Option<TableShape>)| {
+        let known = &table.shape;
+        found.as_ref().is_some_and(|found| {
+            (&found.columns, &found.indexes, &found.foreign_keys)
+                != (&known.columns, &known.indexes, &known.foreign_keys)
+        })
+    };
+    (site.is_central() && tables.iter().any(differs)).then(|| {
+        let tables = tables.into_iter().map(|(table, found)| match found {
+            Some(found) => {
+                Table { shape: TableShape { name: table.name().into(), ..found }, ..table.clone() }
+            }
+            None => table.clone(),
+        });
+        Plan { tables: tables.collect(), ..site.plan.without_tables() }
+    })
+}
+
+/// Makes sure that the tables are as planned, have their triggers, and have a version for every row.
+pub(crate) fn prepare(db: &mut dyn Database) -> Result<Vec<Finding>> {
+    let (is_covered, mut is_seeded) = look(db, |db, site| {
+        let tables = describe(db, &site.plan.tables)?;
+        require_fit(misfits_among(&site, &tables))?;
+        let is_covered =
+            reshaped(&site, tables).is_none() && db.is_covered(&site.covered_plan(), site.id())?;
+        Ok((is_covered, site.identity.unseeded.is_empty()))
+    })?;
+    let mut findings = Vec::new();
+    if !is_covered {
+        (findings, is_seeded) = (change(db, Purpose::Manage, renew)?, false);
+    }
+    // Apart from the triggers, whose locks would keep the application waiting for the whole scan.
+    while !is_seeded {
+        is_seeded = change(db, Purpose::Manage, |db, site| {
+            let (plan, next) = (site.plan.clone(), site.identity.unseeded.pop_first());
+            next.and_then(|id| plan.table(id)).map_or(Ok(()), |table| seed(db, site, table))?;
+            Ok(site.identity.unseeded.is_empty())
+        })?;
+    }
+    Ok(findings)
+}
+
+fn renew(db: &mut dyn Database, site: &mut Site) -> Result<Vec<Finding>> {
+    let plan = site.plan.clone();
+    let tables = describe(db, &plan.tables)?;
+    require_fit(misfits_among(site, &tables))?;
+    if let Some(plan) = reshaped(site, tables) {
+        site.publish(db, plan);
+    }
+    let uncovered = db.cover(&site.covered_plan(), site.id())?;
+    Ok(site.note_uncovered(uncovered))
+}
+
+impl Site {
+    /// Rows that were inserted meanwhile can be found. Other changes can be found only by comparing.
+    pub(super) fn note_uncovered(&mut self, tables: Vec<String>) -> Vec<Finding> {
+        self.identity.unseeded.extend(tables.iter().filter_map(|name| Some(self.plan.table_named(name)?.id)));
+        let warning = |name| {
+            Finding::warning(format!("the table {name:?} at site {} had lost its triggers, so updates and deletes since then were not journalled", self.id()))
+                .with_fix("they are renewed now; run `rowcast verify` to see whether any row differs")
+        };
+        tables.iter().map(warning).collect()
+    }
+}
+
+/// Takes the parent's plan: runs its upgrades, makes missing tables and renews the triggers, all or nothing.
+pub(crate) fn adopt(db: &mut dyn Database, plan: &Plan, scripts: &[Script]) -> Result<Vec<Finding>> {
+    let is_news = |site: &Site| plan.token != site.plan.token && plan.version >= site.plan.version;
+    if !look(db, |_, site| Ok(is_news(&site)))? {
+        return Ok(Vec::new());
+    }
+    change(db, Purpose::Manage, |db, site| {
+        if !is_news(site) {
+            return Ok(Vec::new());
+        }
+        let old = site.plan.clone();
+        let upgrades = run_missing_scripts(db, site, scripts)?;
+        site.plan = Arc::new(plan.clone());
+        let new: Vec<Table> =
+            plan.tables.iter().filter(|table| old.table(table.id).is_none()).cloned().collect();
+        let mut findings = take_on(db, site, &new)?;
+        require_fit(misfits(db, site)?)?;
+        let mut uncovered = db.cover(&site.covered_plan(), site.id())?;
+        uncovered.retain(|name| {
+            upgrades.is_empty() && plan.table_named(name).is_some_and(|table| old.table(table.id).is_some())
+        });
+        findings.extend(site.note_uncovered(uncovered));
+        findings.extend(site.journal_upgrades(db, upgrades, scripts)?);
+        Ok(findings)
+    })
+}
+
+fn take_on(db: &mut dyn Database, site: &mut Site, tables: &[Table]) -> Result<Vec<Finding>> {
+    let mut missing = Vec::new();
+    for (table, found) in describe(db, tables)? {
+        match found {
+            None => missing.push(table),
+            Some(found) if table.has_surrogate && found.key.is_empty() => {
+                db.add_surrogate(table.name(), site.id())?
+            }
+            Some(_) => {}
+        }
+        site.identity.unseeded.insert(table.id);
+    }
+    let mut findings = if missing.is_empty() { Vec::new() } else { db.create_tables(&missing)? };
+    findings.extend(missing.iter().filter(|table| table.has_own_triggers).map(|table| {
+        Finding::warning(format!(
+            "the table {:?} is journalled by your own triggers, and site {} has none yet",
+            table.name(),
+            site.id()
+        ))
+        .with_fix("create them there before the application writes to it")
+    }));
+    if !tables.is_empty() && misfits(db, site)?.is_empty() {
+        findings.extend(db.assign_key_ranges(&tables.iter().collect::<Vec<_>>(), site.id(), false)?);
+    }
+    Ok(findings)
+}

@@ -1,0 +1,144 @@
+//! A row's version. Its stamp alone says which of two wins, so all sites agree whatever the order of syncs.
+//! What it has seen says whether the loser was replaced knowingly, or must be kept as a conflict.
+
+use serde::{Deserialize, Serialize};
+
+use crate::SiteId;
+
+/// One history of writes. A site that is restored from a backup starts another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Writer {
+    pub site: SiteId,
+    pub epoch: u32,
+}
+
+/// One write of a row. A writer's later writes of the row have higher counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub writer: Writer,
+    pub count: i64,
+}
+
+/// Ordered field by field. A write always gets a stamp above the one that it replaces.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    /// Times. A write raises its own level, keeps those before it and drops those after. Where the latest
+    /// wins, every site writes level 0; where central wins, a site's level is its depth.
+    pub levels: Vec<i64>,
+    pub site: SiteId,
+    pub nonce: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    pub stamp: Stamp,
+    pub mark: Mark,
+    /// For each writer, the last write that this one replaces or has beaten, apart from `mark` itself.
+    pub seen: Vec<Mark>,
+    /// The insert that made the row. `None` for a row that a site brought along when it joined.
+    pub birth: Option<Mark>,
+    pub modified_micros: i64,
+    pub is_deleted: bool,
+    pub address: Option<SiteId>,
+    /// The row has had another address.
+    pub has_moved: bool,
+}
+
+/// A write at this site.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalWrite {
+    pub writer: Writer,
+    pub level: usize,
+    pub micros: i64,
+    /// The same each time that one journal row is read, as it may be again after a restore.
+    pub nonce: u32,
+    pub is_delete: bool,
+    pub address: Option<SiteId>,
+}
+
+/// A row that is older than replication has this time at central, and one less elsewhere.
+const SEED_TIME: i64 = 1;
+
+impl Version {
+    pub fn seed(writer: Writer, is_central: bool, address: Option<SiteId>) -> Self {
+        let mark = Mark { writer, count: 0 };
+        Self {
+            stamp: Stamp { levels: vec![SEED_TIME - i64::from(!is_central)], site: writer.site, nonce: 0 },
+            mark,
+            seen: Vec::new(),
+            birth: is_central.then_some(mark),
+            modified_micros: 0,
+            is_deleted: false,
+            address,
+            has_moved: false,
+        }
+    }
+
+    pub fn is_seed(&self) -> bool {
+        self.mark.count == 0
+    }
+
+    pub fn written(before: Option<&Self>, write: &LocalWrite) -> Self {
+        let mut levels = before.map(|before| before.stamp.levels.clone()).unwrap_or_default();
+        levels.resize(write.level + 1, 0);
+        let micros = write.micros.max(SEED_TIME + 1);
+        levels[write.level] = micros.max(levels[write.level].saturating_add(1));
+        let last_count = before.and_then(|before| before.count_of(write.writer)).unwrap_or(0);
+        let mark = Mark { writer: write.writer, count: micros.max(last_count.saturating_add(1)) };
+        let same_row = before.filter(|before| !before.is_deleted || write.is_delete);
+        let mut version = Self {
+            stamp: Stamp { levels, site: write.writer.site, nonce: write.nonce },
+            mark,
+            seen: Vec::new(),
+            birth: same_row.map_or(Some(mark), |before| before.birth),
+            modified_micros: write.micros,
+            is_deleted: write.is_delete,
+            address: write.address,
+            has_moved: same_row.is_some_and(|before| before.has_moved || before.address != write.address),
+        };
+        before.into_iter().for_each(|before| version.learn_from(before));
+        version
+    }
+
+    fn count_of(&self, writer: Writer) -> Option<i64> {
+        self.seen.iter().chain([&self.mark]).filter(|mark| mark.writer == writer).map(|mark| mark.count).max()
+    }
+
+    pub fn has_seen(&self, mark: Mark) -> bool {
+        self.count_of(mark.writer).is_some_and(|count| count >= mark.count)
+    }
+
+    pub fn learn_from(&mut self, other: &Self) {
+        for mark in other.seen.iter().chain([&other.mark]) {
+            if !self.has_seen(*mark) {
+                self.seen.retain(|known| known.writer != mark.writer);
+                self.seen.push(*mark);
+            }
+        }
+    }
+
+    /// Whether each was inserted in ignorance of the other.
+    pub fn is_stranger_to(&self, other: &Self) -> bool {
+        self.birth
+            .zip(other.birth)
+            .is_some_and(|(own, its)| own != its && !self.has_seen(its) && !other.has_seen(own))
+    }
+
+    /// Gives it the least stamp that beats the other's.
+    pub fn lift_above(&mut self, other: &Self) {
+        self.stamp.levels.clone_from(&other.stamp.levels);
+        if let Some(last) = self.stamp.levels.last_mut() {
+            *last = last.saturating_add(1);
+        }
+    }
+
+    /// After a restore, `old`'s counts may stand for two different writes, so they prove nothing.
+    pub fn disown(&mut self, old: Writer, new: Writer) {
+        self.seen.retain(|mark| mark.writer != old);
+        if self.mark.writer == old {
+            let mark = Mark { writer: new, ..self.mark };
+            self.birth = self.birth.map(|birth| if birth == self.mark { mark } else { birth });
+            self.mark = mark;
+        }
+    }
+}
