@@ -247,7 +247,7 @@ pub(super) fn require_same_tree(is_same: bool, a: SiteId, b: SiteId) -> Result<(
     if is_same {
         return Ok(());
     }
-    Err(Error::usage(format!("site {a} and site {b} belong to different trees"))
+    Err(Error::failed(format!("site {a} and site {b} belong to different trees"))
         .with_fix("check both databases; to move one to the other tree, run `rowcast uninstall` on it and join it again"))
 }
 

@@ -37,7 +37,7 @@ pub fn sync(a: &mut dyn Database, b: &mut dyn Database, journals: &Journals) -> 
     } else if second.parent == Some(first.id) {
         sync_edge(a, &first, b, &second, journals)
     } else if first.id == second.id {
-        Err(Error::usage(format!("both databases are site {}", first.id))
+        Err(Error::failed(format!("both databases are site {}", first.id))
             .with_fix("give a site and its parent"))
     } else {
         Err(not_neighbours(first.id, second.id))

@@ -62,7 +62,7 @@ pub fn join(
             Err(Error::new(ErrorKind::Exists, format!("{} is site {} of another tree", db.location(), site.id())).with_fix(START_OVER))
         }
         Some(site) if site.sites_apart_from(site.identity.parent).contains(&above.id) => {
-            Err(Error::usage(format!("site {} is at or below site {}, so joining it would make a cycle", above.id, site.id()))
+            Err(Error::failed(format!("site {} is at or below site {}, so joining it would make a cycle", above.id, site.id()))
                 .with_fix("sites form a tree: join a database that is not a site yet"))
         }
         Some(site) => Err(already_a_site(db, &site)),

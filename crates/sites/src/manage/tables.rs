@@ -172,7 +172,7 @@ fn new_table(
     let name = shape.name.clone();
     let has_surrogate = shape.key.is_empty();
     if has_surrogate && !options.surrogate {
-        return Err(Error::usage(format!("the table {name:?} has no primary key")).with_fix(
+        return Err(Error::failed(format!("the table {name:?} has no primary key")).with_fix(
             "give it one, or add --surrogate to have Rowcast add the columns REPLID and REPLGRPID",
         ));
     }
