@@ -33,6 +33,12 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NameList(pub(crate) Vec<Vec<Identifier>>);
 
+impl NameList {
+    pub fn names(&self) -> &[Vec<Identifier>] {
+        &self.0
+    }
+}
+
 impl FromIterator<NameList> for NameList {
     fn from_iter<I: IntoIterator<Item = NameList>>(lists: I) -> Self {
         Self(lists.into_iter().flat_map(|list| list.0).collect())

@@ -7,7 +7,7 @@ use rowcast_model::{Error, Result};
 
 use crate::cli::CheckArguments;
 use crate::console::printable;
-use crate::{print, sources};
+use crate::{print, sites, sources};
 
 pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
     let source = sources::open(&arguments.url)?;
@@ -16,7 +16,8 @@ pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
         print(&script.ok_or_else(|| Error::usage("this kind of database needs no script"))?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let findings = match source.check(&arguments.filter.lists()?) {
+    let lists = arguments.filter.lists()?;
+    let findings = match source.check(&lists).map(|for_streams| sites::check(&arguments.url, for_streams)) {
         Err(error) if arguments.json => vec![error.into()],
         findings => findings?,
     };

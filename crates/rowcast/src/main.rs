@@ -8,6 +8,7 @@ mod quickstart;
 mod remote;
 mod serve;
 mod signals;
+mod sites;
 mod sources;
 mod tail;
 
@@ -39,6 +40,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Check(arguments) => return check::run(&arguments),
         Command::Serve(arguments) => return serve::run(&arguments),
         Command::Sql(arguments) => return remote::sql::run(&arguments),
+        Command::Sites(command) => return sites::run(command),
         Command::Stream(arguments) => remote::stream::run(&arguments)?,
         Command::Source(arguments) => remote::source::run(&arguments)?,
         Command::Tail(arguments) => tail::run(&arguments, &signals::install()?)?,
@@ -55,7 +57,8 @@ fn run(command: Command) -> Result<ExitCode> {
 
 fn uninstall(url: &str, json: bool) -> Result<()> {
     let source = sources::open(url)?;
-    let removed = source.uninstall(&Default::default())?;
+    let mut removed = source.uninstall(&Default::default())?;
+    removed.extend(sites::uninstall(url)?);
     if json {
         return print(&format!("{}\n", serde_json::json!({ "removed": removed })));
     }

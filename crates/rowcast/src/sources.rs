@@ -1,6 +1,6 @@
 //! Picks the engine for a database URL.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rowcast_capture::Source;
@@ -17,9 +17,23 @@ pub fn open(url: &str) -> Result<Box<dyn Source>> {
 
 /// Relative paths in the URL start at `directory`.
 pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
+    Ok(match locate(url, directory)? {
+        Location::Postgres(url) => Box::new(PostgresSource::new(&url)?),
+        Location::Sqlite(path) => Box::new(SqliteSource::new(path)),
+    })
+}
+
+/// Not `Debug`, as it may hold a password.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Location {
+    Postgres(String),
+    Sqlite(PathBuf),
+}
+
+pub fn locate(url: &str, directory: &Path) -> Result<Location> {
     let (scheme, rest) = url.split_once(':').unwrap_or_default();
     match scheme.trim_start().to_ascii_lowercase().as_str() {
-        "postgres" | "postgresql" => Ok(Box::new(PostgresSource::new(&with_files_from(url, directory))?)),
+        "postgres" | "postgresql" => Ok(Location::Postgres(with_files_from(url, directory))),
         "sqlite" | "sqlite3" => sqlite(rest.strip_prefix("//").unwrap_or(rest), directory),
         other
             if rest.starts_with("//")
@@ -35,11 +49,11 @@ pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
     }
 }
 
-fn sqlite(path: &str, directory: &Path) -> Result<Box<dyn Source>> {
+fn sqlite(path: &str, directory: &Path) -> Result<Location> {
     if path.is_empty() {
         return Err(Error::usage("the database is not named").with_fix(FORMS));
     }
-    Ok(Box::new(SqliteSource::new(directory.join(path))))
+    Ok(Location::Sqlite(directory.join(path)))
 }
 
 fn with_files_from(url: &str, directory: &Path) -> String {

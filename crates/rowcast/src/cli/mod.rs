@@ -1,6 +1,7 @@
 //! Commands and flags.
 
 mod server;
+mod sites;
 
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use rowcast_model::{ByteSize, FilterLists, NameList, Result};
 
 pub use self::server::*;
+pub use self::sites::*;
 use crate::sources;
 
 const URL_HELP: &str =
@@ -23,11 +25,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a small SQLite shop, serve it, and show its changes
+    /// Make a small SQLite shop and a tree of sites, serve them, and show changes flow
     #[command(after_help = "Example:\n  rowcast quickstart demo")]
     Quickstart(QuickstartArguments),
 
-    /// Say whether a database is ready for capture, and how to fix what is not
+    /// Say whether a database is ready for capture or sound as a site, and how to fix what is not
     #[command(after_help = "Examples:\n  rowcast check postgres://app@localhost/shop\n  \
                             rowcast check postgres://app@localhost/shop --script | psql -U postgres shop")]
     Check(CheckArguments),
@@ -37,7 +39,7 @@ pub enum Command {
                             rowcast tail postgres://app@localhost/shop --state shop.state --snapshot >> shop.jsonl")]
     Tail(TailArguments),
 
-    /// Capture the sources of a config, and serve their streams
+    /// Capture the sources of a config, serve their streams, and sync its sites
     #[command(after_help = "Example:\n  rowcast serve -c rowcast.toml")]
     Serve(ServeArguments),
 
@@ -54,6 +56,9 @@ pub enum Command {
     /// Show or reset the sources of a running server
     #[command(after_help = "Example:\n  rowcast source list")]
     Source(SourceArguments),
+
+    #[command(flatten)]
+    Sites(SitesCommand),
 
     /// Remove all that Rowcast put in a database; every state made from it stops working
     #[command(after_help = "Example:\n  rowcast uninstall postgres://app@localhost/shop")]

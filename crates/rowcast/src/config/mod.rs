@@ -2,8 +2,9 @@
 
 mod document;
 mod section;
+mod site;
 mod source;
-mod values;
+pub mod values;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use rowcast_streams::InstanceSettings;
 
 use self::document::Document;
 use self::section::Section;
+use crate::sites::SiteSettings;
 
 pub const DEFAULT_SQL_ADDRESS: &str = "127.0.0.1:7432";
 pub const DEFAULT_HTTP_ADDRESS: &str = "127.0.0.1:7480";
@@ -27,15 +29,17 @@ const TOP_KEYS: &[&str] = &[
     "reader_timeout",
     "listen",
     "sources",
+    "sites",
 ];
 const LISTEN_KEYS: &[&str] = &["sql", "http", "tls_cert", "tls_key", "max_connections", "request_timeout"];
-const UNSUPPORTED_SECTIONS: [&str; 3] = ["sinks", "sites", "cluster"];
+const UNSUPPORTED_SECTIONS: [&str; 2] = ["sinks", "cluster"];
 const TIMEOUTS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(86_400);
 
 /// All that a server needs.
 pub struct Config {
     pub instance: InstanceSettings,
     pub server: ServerSettings,
+    pub sites: Vec<SiteSettings>,
 }
 
 impl Config {
@@ -51,7 +55,7 @@ impl Config {
             reader_timeout: timeout(&top, "reader_timeout")?.unwrap_or(Duration::from_secs(60)),
             sources: source::all(&top.section("sources")?)?,
         };
-        Ok(Self { instance, server: server_settings(&listen)? })
+        Ok(Self { instance, server: server_settings(&listen)?, sites: site::all(&top.section("sites")?)? })
     }
 }
 
@@ -98,6 +102,7 @@ fn home_of(key: &str) -> Option<&'static str> {
         (TOP_KEYS, "above the first section"),
         (LISTEN_KEYS, "under [listen]"),
         (source::KEYS, "under [sources.NAME]"),
+        (site::KEYS, "under [sites.NAME]"),
     ]
     .into_iter()
     .find_map(|(keys, home)| keys.contains(&key).then_some(home))

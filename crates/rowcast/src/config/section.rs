@@ -10,6 +10,8 @@ use toml::de::{DeTable, DeValue};
 use super::document::Document;
 use super::{values, variables};
 
+const URL_KEYS: [&str; 3] = ["url", "parent", "archive"];
+
 pub struct Section<'a> {
     document: &'a Document,
     /// None for a section that the file leaves out.
@@ -62,7 +64,12 @@ impl<'a> Section<'a> {
             None => None,
             Some(DeValue::Table(table)) => Some(table),
             Some(_) => {
-                let header = if name.starts_with("sources") { "sources.NAME" } else { &name };
+                let header = match name.split('.').collect::<Vec<_>>()[..] {
+                    ["sources", ..] => "sources.NAME",
+                    ["sites", _, "journals", ..] => "sites.NAME.journals.JOURNAL",
+                    ["sites", ..] => "sites.NAME",
+                    _ => &name,
+                };
                 let fix = format!("write [{header}] on a line of its own, and its keys below it");
                 return Err(self.error(key, format!("{name} is not a section")).with_fix(fix));
             }
@@ -94,7 +101,9 @@ impl<'a> Section<'a> {
 
     fn parse<T>(&self, key: &str, value: &Spanned<DeValue>, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
         let text = match value.get_ref() {
-            DeValue::String(text) => variables::expand(text, key == "url", |name| std::env::var(name)),
+            DeValue::String(text) => {
+                variables::expand(text, URL_KEYS.contains(&key), |name| std::env::var(name))
+            }
             DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().into()),
             other => Err(Error::usage(format!("a TOML {} is not allowed here", other.type_str()))
                 .with_fix("write one value, in double quotes")),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rowcast_streams::{ADMIN, admin_password_path};
 
-use super::{FREE_STREAM, SOURCE};
+use super::{FREE_STREAM, SOURCE, tree};
 use crate::config::Config;
 use crate::console::shell_word;
 use crate::serve::addresses::{Addresses, reachable};
@@ -12,6 +12,7 @@ use crate::serve::addresses::{Addresses, reachable};
 pub struct Guide {
     config: String,
     shop: String,
+    sites: String,
     /// A shell expression for the password. With none, because the config has it, the programs ask.
     password: Option<String>,
     certificate: Option<String>,
@@ -23,13 +24,14 @@ impl Guide {
         Self {
             config: absolute(config_path),
             shop: absolute(shop_path),
+            sites: if config.sites.is_empty() { String::new() } else { sites(config_path) },
             password: config.instance.admin_password.is_none().then(|| format!("\"$(cat {password_file})\"")),
             certificate: config.server.tls.as_ref().map(|tls| absolute(&tls.certificate)),
         }
     }
 
     pub fn text(&self, addresses: Addresses) -> String {
-        let Self { config, shop, password, certificate } = self;
+        let Self { config, shop, sites, password, certificate } = self;
         let (rowcast, sql, http) = (program(), reachable(addresses.sql), reachable(addresses.http));
         let (variable, login) = match password {
             Some(password) => (format!("PGPASSWORD={password} "), format!("{ADMIN}:{password}")),
@@ -47,7 +49,7 @@ impl Guide {
              {rowcast} stream read {FREE_STREAM} -c {config} --until-caught-up\n\
              Manage streams in SQL:\n  \
              {variable}psql postgres://{ADMIN}@{sql}/{SOURCE} -c 'SELECT SERVER_NAME, STATUS FROM V$YSTREAM_SERVER'\n\
-             Press Ctrl-C to stop.\n"
+             {sites}Press Ctrl-C to stop.\n"
         )
     }
 }
@@ -55,13 +57,26 @@ impl Guide {
 pub fn without_server(config_path: &Path, shop_path: &Path) -> String {
     let (rowcast, config) = (program(), absolute(config_path));
     format!(
-        "Made {} and {}. Serve it:\n  {rowcast} serve -c {config}\nThen, in another terminal:\n  \
+        "Made {}, four sites beside it, and {}. Serve them:\n  {rowcast} serve -c {config}\nThen, in another terminal:\n  \
          {rowcast} stream create {FREE_STREAM} -c {config}\n  \
          {rowcast} stream start {FREE_STREAM} -c {config}\n  \
          {rowcast} stream snapshot {FREE_STREAM} -c {config}\n  \
-         {rowcast} stream read {FREE_STREAM} -c {config}\n",
+         {rowcast} stream read {FREE_STREAM} -c {config}\n{}",
         shop_path.display(),
-        config_path.display()
+        config_path.display(),
+        sites(config_path)
+    )
+}
+
+fn sites(config_path: &Path) -> String {
+    let file = |site| absolute(&tree::path(config_path.parent().unwrap_or(Path::new("")), site));
+    let ([first, second], central) = (tree::STORES.map(file), file(tree::CENTRAL));
+    format!(
+        "Write at one store, and find it at the other a second later:\n  \
+         sqlite3 -cmd '.timeout 5000' {second} \"REPLACE INTO prices VALUES ('mate', 520)\"\n  \
+         sqlite3 -cmd '.timeout 5000' {first} 'SELECT * FROM prices'\n  \
+         {} site status {central}\n",
+        program()
     )
 }
 

@@ -1,7 +1,9 @@
-//! `rowcast quickstart`: a small SQLite shop, a pretend application that writes to it, and a server.
+//! `rowcast quickstart`: a small SQLite shop, a pretend application that writes to it, a tree of sites,
+//! and a server.
 
 mod guide;
 mod shop;
+mod tree;
 
 use std::fs;
 use std::io::ErrorKind;
@@ -30,7 +32,9 @@ const CONFIG_HEADING: &str = "# Made by `rowcast quickstart`.";
 pub fn run(arguments: &QuickstartArguments) -> Result<()> {
     let (config_path, shop_path) = (arguments.dir.join("rowcast.toml"), arguments.dir.join("shop.db"));
     let has_config = has_our_config(&config_path)?;
+    tree::check_room(&arguments.dir)?;
     let shop = Shop::open(&arguments.dir, &shop_path)?;
+    tree::make(&arguments.dir)?;
     if !has_config {
         fs::write(&config_path, config_text())
             .map_err(|error| Error::io(format_args!("write {}", config_path.display()), &error))?;
@@ -45,8 +49,9 @@ pub fn run(arguments: &QuickstartArguments) -> Result<()> {
     let mut config = Config::load(&config_path)?;
     [&mut config.server.sql, &mut config.server.http].into_iter().for_each(avoid_taken_port);
     let guide = Guide::new(&config, &config_path, &shop_path);
+    let sites = (!config.sites.is_empty()).then_some(&*arguments.dir);
     let serving = Serving::start(config)?;
-    let shown = show(&config_path, &shop, &guide.text(serving.addresses), &stop);
+    let shown = show(&config_path, &shop, sites, &guide.text(serving.addresses), &stop);
     serving.shut_down();
     shown
 }
@@ -56,7 +61,8 @@ fn config_text() -> String {
         "{CONFIG_HEADING} Paths are relative to this file.\n\
          data_dir = \"rowcast-data\"\n\n\
          [listen]\nsql = \"{DEFAULT_SQL_ADDRESS}\"\nhttp = \"{DEFAULT_HTTP_ADDRESS}\"\n\n\
-         [sources.{SOURCE}]\nurl = \"sqlite:shop.db\"\n"
+         [sources.{SOURCE}]\nurl = \"sqlite:shop.db\"\n{}",
+        tree::config_text()
     )
 }
 
@@ -84,7 +90,7 @@ fn avoid_taken_port(address: &mut String) {
 }
 
 /// Runs until a signal, or until stdout is closed.
-fn show(config_path: &Path, shop: &Shop, guide: &str, stop: &StopFlag) -> Result<()> {
+fn show(config_path: &Path, shop: &Shop, sites: Option<&Path>, guide: &str, stop: &StopFlag) -> Result<()> {
     let connection = Connection::open(config_path, None)?;
     for name in [SHOWN_STREAM, FREE_STREAM] {
         start_stream(&connection, name)?;
@@ -108,7 +114,8 @@ fn show(config_path: &Path, shop: &Shop, guide: &str, stop: &StopFlag) -> Result
             }
             Ok(()) => stop.raise(),
         });
-        let told = shop.tell_story(stop);
+        let told =
+            shop.tell_story(stop).and_then(|()| sites.map_or(Ok(()), |dir| tree::tell_story(dir, stop)));
         if told.is_ok() {
             console::write(guide);
             serve::wait_for(stop);

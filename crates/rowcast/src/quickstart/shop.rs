@@ -43,19 +43,7 @@ impl Shop {
     pub fn open(dir: &Path, path: &Path) -> Result<Self> {
         std::fs::create_dir_all(dir)
             .map_err(|error| Error::io(format_args!("make {}", dir.display()), &error))?;
-        let is_new = !path.metadata().is_ok_and(|metadata| metadata.len() > 0);
-        let failed = |error| shop_error(path, &error);
-        let database = Connection::open(path).map_err(failed)?;
-        if is_new {
-            let script = format!(
-                "BEGIN; PRAGMA application_id = {APPLICATION_ID}; {SHOP} COMMIT; PRAGMA journal_mode = WAL;"
-            );
-            database.execute_batch(&script).map_err(failed)?;
-        }
-        if database.pragma_query_value(None, "application_id", |row| row.get(0)) != Ok(APPLICATION_ID) {
-            return Err(super::not_ours(path));
-        }
-        Ok(Self { database, path: path.into() })
+        Ok(Self { database: open_ours(path, SHOP)?, path: path.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -73,7 +61,28 @@ impl Shop {
     }
 }
 
-fn shop_error(path: &Path, error: &rusqlite::Error) -> Error {
+pub fn is_made(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+}
+
+/// Makes the database with `tables` if it is missing, and refuses one that quickstart did not make.
+pub fn open_ours(path: &Path, tables: &str) -> Result<Connection> {
+    let is_new = !is_made(path);
+    let failed = |error| shop_error(path, &error);
+    let database = Connection::open(path).map_err(failed)?;
+    if is_new {
+        let script = format!(
+            "BEGIN; PRAGMA application_id = {APPLICATION_ID}; {tables} COMMIT; PRAGMA journal_mode = WAL;"
+        );
+        database.execute_batch(&script).map_err(failed)?;
+    }
+    if database.pragma_query_value(None, "application_id", |row| row.get(0)) != Ok(APPLICATION_ID) {
+        return Err(super::not_ours(path));
+    }
+    Ok(database)
+}
+
+pub fn shop_error(path: &Path, error: &rusqlite::Error) -> Error {
     Error::failed(format!("cannot write to {}: {error}", path.display()))
         .with_fix("remove that file, or name another directory")
 }

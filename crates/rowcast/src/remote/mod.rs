@@ -6,7 +6,7 @@ pub mod read;
 pub mod source;
 pub mod sql;
 pub mod stream;
-mod table;
+pub mod table;
 
 use std::io::Read;
 

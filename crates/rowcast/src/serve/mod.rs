@@ -16,6 +16,7 @@ use self::addresses::{AddressFile, Addresses};
 use crate::cli::{LogFormat, ServeArguments};
 use crate::config::Config;
 use crate::signals;
+use crate::sites::Schedules;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
@@ -47,15 +48,19 @@ pub struct Serving {
     pub addresses: Addresses,
     server: Server,
     address_file: AddressFile,
+    schedules: Schedules,
 }
 
 impl Serving {
-    pub fn start(Config { instance: settings, server: listen }: Config) -> Result<Self> {
+    pub fn start(Config { instance: settings, server: listen, sites }: Config) -> Result<Self> {
         let (data_dir, tls) = (settings.data_dir.clone(), listen.tls.is_some());
         let has_own_password = settings.admin_password.is_some();
         info!(version = %env!("CARGO_PKG_VERSION"), data_dir = %data_dir.display(), "starting");
-        if settings.sources.is_empty() {
-            warn!(fix = "add a [sources.NAME] section with a url", "the config names no source");
+        if settings.sources.is_empty() && sites.is_empty() {
+            warn!(
+                fix = "add a [sources.NAME] or [sites.NAME] section with a url",
+                "the config names no source and no site"
+            );
         }
         let instance = Instance::open(settings)?;
         let started = AddressFile::claim(&data_dir).and_then(|mut address_file| {
@@ -63,7 +68,7 @@ impl Serving {
             let (sql, http) = (server.sql_address(), server.http_address());
             let addresses = Addresses { sql, http, tls, pid: std::process::id() };
             address_file.publish(addresses)?;
-            Ok(Self { addresses, server, address_file })
+            Ok(Self { addresses, server, address_file, schedules: Schedules::start(sites)? })
         });
         let serving = started.inspect_err(|_| instance.shut_down())?;
 
@@ -88,7 +93,8 @@ impl Serving {
 
     pub fn shut_down(self) {
         info!("shutting down");
-        // First, as the next server may begin once the data directory is free.
+        drop(self.schedules);
+        // Before the server, as the next server may begin once the data directory is free.
         drop(self.address_file);
         self.server.shut_down();
         info!("stopped");

@@ -13,7 +13,9 @@ use crate::support::process::rowcast;
 fn every_command_has_help_with_an_example() {
     let commands = "quickstart,check,tail,serve,sql,uninstall,completions,source,source list,source reset,stream,\
                     stream create,stream add-tables,stream drop-tables,stream set,stream start,stream test,\
-                    stream stop,stream drop,stream list,stream read,stream snapshot";
+                    stream stop,stream drop,stream list,stream read,stream snapshot,site,site init,\
+                    site add-tables,site join,site leave,site status,site upgrade,sync,journal,journal cleanup,\
+                    conflicts,conflicts list,conflicts resolve,verify";
     for command in commands.split(',') {
         let help = rowcast(command.split(' ')).args(["--help"]).run().succeeded().stdout();
         assert!(help.split("Example").nth(1).is_some_and(|example| example.contains(command)), "{help}");

@@ -6,5 +6,6 @@ mod http_port;
 mod postgres_source;
 mod served_sources;
 mod server_commands;
+mod site_commands;
 mod sqlite_source;
 mod support;

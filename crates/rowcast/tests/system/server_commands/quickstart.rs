@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::support::events::{changes, pluck};
 use crate::support::process::{Running, rowcast};
+use crate::support::wait::wait_until;
 
 /// Makes the files, and moves the config off the default ports.
 fn prepare(directory: &Path, sql: &str, http: &str) -> String {
@@ -52,6 +53,10 @@ fn it_shows_changes_and_every_command_that_it_prints_works() {
     assert!(run_printed(&guide, "curl ").contains("cocoa"));
     assert!(run_printed(&guide, " stream read ").contains("cocoa"));
     assert!(run_printed(&guide, "psql ").contains("RUNNING"));
+    assert!(guide.contains("store2 has tea at 310"), "{guide}");
+    run_printed(&guide, "INTO prices");
+    wait_until("the other store has it", || run_printed(&guide, "FROM prices").contains("mate|520"));
+    assert!(run_printed(&guide, " site status ").contains("central"));
     let password = run_printed(&guide.replace("psql ", "printenv PGPASSWORD # "), "printenv");
     assert!(password.len() > 16 && !guide.contains(password.trim()));
 
@@ -80,6 +85,7 @@ fn a_second_run_works_whatever_became_of_the_streams() {
     let mut second = start(directory.path());
     second.wait_for_op(1, "delete", "orders");
     assert!(run_printed(&second.stderr(), " stream read ").contains("shipped"));
+    assert!(second.stderr().contains("store2 has tea at 320"), "{}", second.stderr());
     assert_eq!(changes(&second.stop().succeeded().events).len(), 4);
 }
 
@@ -87,7 +93,7 @@ fn a_second_run_works_whatever_became_of_the_streams() {
 fn without_serving_it_makes_files_that_serve_takes() {
     let directory = tempfile::tempdir().unwrap();
     let guide = prepare(directory.path(), "127.0.0.1:0", "127.0.0.1:0");
-    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 6);
     let mut running = rowcast(["serve"]).in_directory(directory.path()).start();
     running.wait_for_stderr("listening");
 
@@ -95,11 +101,13 @@ fn without_serving_it_makes_files_that_serve_takes() {
         run_printed(&guide, command);
     }
     assert!(run_printed(&guide.replace(" read ", " read --until-caught-up "), " read ").contains("coffee"));
+    run_printed(&guide, "INTO prices");
+    wait_until("the other store has it", || run_printed(&guide, "FROM prices").contains("mate|520"));
 }
 
 #[test]
 fn files_that_are_not_its_own_are_left_alone() {
-    for name in ["shop.db", "rowcast.toml"] {
+    for name in ["shop.db", "rowcast.toml", "store2.db"] {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join(name);
         Connection::open(&path).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();

@@ -1,0 +1,59 @@
+//! What `check` and `uninstall` do for a site.
+
+use rowcast_capture::{Finding, Level};
+use rowcast_model::Result;
+use rowcast_sites::{Membership, Status};
+
+use super::location;
+use super::output::{count, tell, with_progress};
+
+/// A site is ready whatever streams would need of it, so their problems are only warnings there.
+pub fn check(url: &str, for_streams: Vec<Finding>) -> Vec<Finding> {
+    let was_reached = for_streams.iter().all(|finding| finding.level != Level::Problem);
+    let mut findings = match location::open(url).and_then(|mut site| rowcast_sites::check(&mut *site)) {
+        Ok(findings) if findings.is_empty() => return for_streams,
+        Ok(findings) => findings,
+        Err(error) if was_reached => vec![error.into()],
+        Err(_) => return for_streams,
+    };
+    let lacks = for_streams.into_iter().filter(|finding| finding.level != Level::Ok);
+    findings.extend(lacks.map(|finding| Finding {
+        fix: finding.fix,
+        ..Finding::warning(format!("for streams and tail only: {}", finding.message))
+    }));
+    findings
+}
+
+pub fn uninstall(url: &str) -> Result<Vec<String>> {
+    let mut site = location::open(url)?;
+    // A site that is too damaged to give its status can still be removed.
+    let status = rowcast_sites::status(&mut *site).ok();
+    let removed = with_progress("uninstalling", || rowcast_sites::uninstall(&mut *site))?;
+    tell(&status.as_ref().map(losses).unwrap_or_default());
+    Ok(removed)
+}
+
+fn losses(status: &Status) -> Vec<Finding> {
+    let &Status { id, pending, parked, .. } = status;
+    let mut findings = Vec::new();
+    if status.state == Membership::Left {
+        return findings;
+    }
+    if pending > 0 && !status.edges.is_empty() {
+        let message =
+            format!("site {id} had {} pending, which its neighbours will not get", count(pending, "change"));
+        findings.push(
+            Finding::warning(message)
+                .with_fix("the rows are still here; `rowcast verify` names those that differ"),
+        );
+    }
+    if parked > 0 {
+        let message = format!("site {id} had {} parked, which it will not apply", count(parked, "change"));
+        findings.push(Finding::warning(message));
+    }
+    if let Some(parent) = status.parent {
+        let message = format!("its parent, site {parent}, goes on keeping changes for it");
+        findings.push(Finding::warning(message).with_fix(format!("rowcast site leave PARENT_URL --id {id}")));
+    }
+    findings
+}

@@ -1,0 +1,234 @@
+//! Runs the syncs and cleanups of a config's sites, on a few threads that they share.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use rowcast_capture::{Level, StopFlag};
+use rowcast_model::{Error, Result};
+use rowcast_sites::{Journals, SyncReport};
+use tracing::{info, warn};
+
+use super::connections::Connections;
+use super::sync;
+use crate::sources::Location;
+
+const THREADS: usize = 4;
+/// A try at a site that is down may take until a timeout, so the others keep some threads to themselves.
+const THREADS_FOR_RETRIES: usize = 2;
+/// A server that is restarted more often than it cleans up must clean up all the same.
+const FIRST_CLEANUP_WITHIN: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+pub struct SiteSettings {
+    pub name: String,
+    pub location: Location,
+    /// Each with the pause between its runs.
+    pub tasks: Vec<(Task, Duration)>,
+}
+
+pub enum Task {
+    Sync { parent: Location, journals: Journals },
+    CleanUp { archive: Option<Location> },
+}
+
+/// Dropping it stops the work, and waits for that.
+pub struct Schedules {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    connections: Connections,
+    stop: StopFlag,
+}
+
+struct Queue {
+    /// A site that a thread works on is not here, so its tasks never overlap.
+    waiting: Vec<Site>,
+    retries_running: usize,
+}
+
+struct Site {
+    name: String,
+    location: Location,
+    jobs: Vec<Job>,
+    last_sync: Option<SyncReport>,
+}
+
+struct Job {
+    task: Task,
+    every: Duration,
+    due: Instant,
+    has_run: bool,
+    failure: Option<Error>,
+    failures: u32,
+}
+
+impl Schedules {
+    pub fn start(sites: Vec<SiteSettings>) -> Result<Self> {
+        let waiting: Vec<_> = sites.into_iter().map(Site::new).collect();
+        let (thread_count, stop) = (waiting.len().min(THREADS), StopFlag::default());
+        let shared = Arc::new(Shared {
+            queue: Mutex::new(Queue { waiting, retries_running: 0 }),
+            changed: Condvar::new(),
+            connections: Connections::new(stop.clone()),
+            stop,
+        });
+        let mut schedules = Self { shared, threads: Vec::new() };
+        for _ in 0..thread_count {
+            let shared = Arc::clone(&schedules.shared);
+            let thread = std::thread::Builder::new().name("sites".into()).spawn(move || shared.work());
+            schedules.threads.push(thread.map_err(|error| Error::io("start a thread", &error))?);
+        }
+        Ok(schedules)
+    }
+}
+
+impl Drop for Schedules {
+    fn drop(&mut self) {
+        // Under the lock, so that no thread is between its look at the flag and its wait.
+        let queue = self.shared.queue.lock();
+        self.shared.stop.raise();
+        self.shared.changed.notify_all();
+        drop(queue);
+        for thread in self.threads.drain(..) {
+            // A panic has been printed already.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Shared {
+    fn work(&self) {
+        let mut queue = self.queue.lock();
+        while !self.stop.is_raised() {
+            let now = Instant::now();
+            match queue.next() {
+                Some(Turn { due, site, job, is_retry }) if due <= now => {
+                    let mut site = queue.waiting.swap_remove(site);
+                    queue.retries_running += usize::from(is_retry);
+                    parking_lot::MutexGuard::unlocked(&mut queue, || site.run(job, self));
+                    queue.retries_running -= usize::from(is_retry);
+                    queue.waiting.push(site);
+                    self.changed.notify_all();
+                }
+                next => {
+                    let wait = next.map_or(LONGEST_WAIT, |turn| LONGEST_WAIT.min(turn.due - now));
+                    self.changed.wait_for(&mut queue, wait);
+                    parking_lot::MutexGuard::unlocked(&mut queue, || self.connections.close_unused());
+                }
+            }
+        }
+    }
+}
+
+struct Turn {
+    due: Instant,
+    site: usize,
+    job: usize,
+    is_retry: bool,
+}
+
+impl Queue {
+    fn next(&self) -> Option<Turn> {
+        let turns = self.waiting.iter().enumerate().flat_map(|(site, Site { jobs, .. })| {
+            let turn = move |(job, Job { due, failures, .. }): (usize, &Job)| Turn {
+                due: *due,
+                site,
+                job,
+                is_retry: *failures > 0,
+            };
+            jobs.iter().enumerate().map(turn)
+        });
+        turns
+            .filter(|turn| !turn.is_retry || self.retries_running < THREADS_FOR_RETRIES)
+            .min_by_key(|turn| turn.due)
+    }
+}
+
+impl Site {
+    fn new(SiteSettings { name, location, tasks }: SiteSettings) -> Self {
+        let job = |(task, every): (Task, Duration)| {
+            let delay = match task {
+                Task::Sync { .. } => Duration::ZERO,
+                Task::CleanUp { .. } => every.min(FIRST_CLEANUP_WITHIN),
+            };
+            Job { task, every, due: Instant::now() + delay, has_run: false, failure: None, failures: 0 }
+        };
+        Self { name, location, jobs: tasks.into_iter().map(job).collect(), last_sync: None }
+    }
+
+    fn run(&mut self, job: usize, shared: &Shared) {
+        let Some(job) = self.jobs.get_mut(job) else { return };
+        let (site, task) = (self.name.as_str(), job.task.name());
+        let result = match &job.task {
+            Task::Sync { parent, journals } => {
+                shared.connections.sync(&self.location, parent, journals).map(|synced| {
+                    log_sync(site, self.last_sync.as_ref(), &synced);
+                    self.last_sync = Some(synced);
+                })
+            }
+            Task::CleanUp { archive } => {
+                shared.connections.clean_up(&self.location, archive.as_ref()).map(|done| {
+                    if done.archived + done.moved > 0 {
+                        info!(
+                            site,
+                            archived = done.archived,
+                            moved = done.moved,
+                            kept = done.kept,
+                            "cleaned up"
+                        );
+                    }
+                })
+            }
+        };
+        match result {
+            Ok(()) if job.failure.take().is_some() => info!(site, "{task} works again"),
+            Ok(()) if !job.has_run => info!(site, "{task} works"),
+            Ok(()) => {}
+            Err(_) if shared.stop.is_raised() => return,
+            Err(error) if job.failure.as_ref() == Some(&error) => {}
+            Err(error) => {
+                warn!(site, fix = error.fix, "{task} failed, and will be tried again: {}", error.cause);
+                job.failure = Some(error);
+            }
+        }
+        job.has_run = true;
+        job.failures = if job.failure.is_some() { job.failures.saturating_add(1) } else { 0 };
+        job.due =
+            Instant::now() + if job.failures == 0 { job.every } else { sync::retry_pause(job.failures) };
+    }
+}
+
+impl Task {
+    fn name(&self) -> String {
+        match self {
+            Self::Sync { journals: Journals::Only(names), .. } => format!("the sync of {}", names.join(", ")),
+            Self::Sync { .. } => "the sync".into(),
+            Self::CleanUp { .. } => "the cleanup".into(),
+        }
+    }
+}
+
+fn log_sync(site: &str, before: Option<&SyncReport>, synced: &SyncReport) {
+    if sync::has_moved(synced) {
+        let (down, up) = (&synced.down, &synced.up);
+        info!(
+            site,
+            received = down.received,
+            sent = up.received,
+            conflicts = down.conflicts + up.conflicts,
+            "synced"
+        );
+    }
+    for finding in sync::news(before, synced) {
+        match finding.level {
+            Level::Ok => info!(site, "{}", finding.message),
+            _ => warn!(site, fix = finding.fix, "{}", finding.message),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `site status`.
+
+use rowcast_model::Result;
+use rowcast_sites::{EdgeStatus, Membership, Status};
+use serde_json::{Value, json};
+
+use super::location;
+use super::output::{report, time};
+use crate::cli::SiteArguments;
+use crate::remote::table;
+
+pub fn show(arguments: &SiteArguments) -> Result<()> {
+    let status = rowcast_sites::status(&mut *location::open(&arguments.url)?)?;
+    report(arguments.json, &status, describe(&status).trim_end())
+}
+
+fn describe(status: &Status) -> String {
+    let role = match (status.parent, status.edges.iter().any(|edge| !edge.is_parent)) {
+        (None, _) => "central",
+        (Some(_), true) => "distributor",
+        (Some(_), false) => "branch",
+    };
+    let state = match status.state {
+        Membership::Joining => "joining",
+        Membership::Active => "active",
+        Membership::Leaving => "leaving",
+        Membership::Left => "left",
+    };
+    let facts = [
+        ("id", format!("{} ({role}, {state})", status.id)),
+        ("parent", status.parent.map_or("none".into(), |parent| parent.to_string())),
+        ("tables", format!("{} (schema version {})", status.tables, status.schema_version)),
+        ("pending", status.pending.to_string()),
+        ("parked", status.parked.to_string()),
+        ("conflicts", format!("{} ({} open)", status.conflicts, status.open_conflicts)),
+    ];
+    let mut text: String = facts.iter().map(|(name, value)| format!("{name:11}{value}\n")).collect();
+    if !status.edges.is_empty() {
+        let columns = ["SITE", "IS", "PENDING", "LAST CONTACT"].map(String::from);
+        text.push('\n');
+        text += &table::text(&columns, &status.edges.iter().map(edge_row).collect::<Vec<_>>());
+    }
+    text
+}
+
+fn edge_row(edge: &EdgeStatus) -> Vec<Value> {
+    let relation = if edge.is_parent { "parent" } else { "child" };
+    let contact = edge.last_contact_micros.map_or("never".into(), time);
+    vec![json!(edge.site), json!(relation), json!(edge.pending), json!(contact)]
+}

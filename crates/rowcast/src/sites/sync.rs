@@ -1,0 +1,151 @@
+//! `rowcast sync`.
+
+use std::time::Duration;
+
+use rowcast_capture::{Finding, StopFlag};
+use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_sites::engine::Database;
+use rowcast_sites::{Imported, Journals, SiteId, SyncReport};
+
+use super::connections::Connections;
+use super::output::{count, report, tell, with_progress};
+use crate::cli::SyncArguments;
+use crate::sources::Location;
+use crate::{console, signals};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+
+pub fn once(arguments: &SyncArguments) -> Result<()> {
+    let (a, b) = (Location::typed(&arguments.a)?, Location::typed(&arguments.b)?);
+    let stop = StopFlag::default();
+    let (mut site_a, mut site_b) = (a.connect(&stop)?, b.connect(&stop)?);
+    let synced =
+        with_progress("syncing", || rowcast_sites::sync(&mut *site_a, &mut *site_b, &journals(arguments)))?;
+    tell(&synced.findings);
+    report(arguments.json, &synced, &describe(&synced))?;
+    require_none_parked(&synced, (&mut *site_a, &a), &b)
+}
+
+/// Ends on a signal, or on an error that comes before the first sync and is no outage.
+pub fn watch(arguments: &SyncArguments) -> Result<()> {
+    let (a, b) = (Location::typed(&arguments.a)?, Location::typed(&arguments.b)?);
+    let stop = signals::install()?;
+    let (connections, journals) = (Connections::new(stop.clone()), journals(arguments));
+    let (mut last, mut failure, mut failures): (Option<SyncReport>, Option<Error>, u32) = (None, None, 0);
+    while !stop.is_raised() {
+        let sync = || connections.sync(&a, &b, &journals);
+        match if last.is_none() { with_progress("syncing", sync) } else { sync() } {
+            Ok(synced) => {
+                if failure.take().is_some() || last.is_none() {
+                    let (child, parent) = (synced.child, synced.parent);
+                    console::say("", &format!("watching site {child} and its parent, site {parent}"), None);
+                }
+                tell(&news(last.as_ref(), &synced));
+                if has_moved(&synced) {
+                    report(arguments.json, &synced, &describe(&synced))?;
+                }
+                (last, failures) = (Some(synced), 0);
+            }
+            Err(_) if stop.is_raised() => break,
+            Err(error) if last.is_none() && !is_outage(&error) => return Err(error),
+            Err(error) => {
+                if failure.as_ref() != Some(&error) {
+                    tell([&error.clone().during("the sync failed, and will be tried again").into()]);
+                }
+                (failure, failures) = (Some(error), failures.saturating_add(1));
+            }
+        }
+        stop.sleep(if failures == 0 { arguments.every } else { retry_pause(failures) });
+    }
+    Ok(())
+}
+
+fn journals(arguments: &SyncArguments) -> Journals {
+    match &arguments.journal[..] {
+        [] => Journals::All,
+        names => Journals::Only(names.iter().map(|name| name.trim().to_ascii_uppercase()).collect()),
+    }
+}
+
+fn is_outage(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy)
+}
+
+/// Doubles with each failure in a row.
+pub fn retry_pause(failures: u32) -> Duration {
+    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_RETRY)
+}
+
+pub fn has_moved(synced: &SyncReport) -> bool {
+    [&synced.down, &synced.up].iter().any(|way| way.received + way.applied > 0)
+}
+
+/// What a sync has to tell that the one before did not.
+pub fn news(before: Option<&SyncReport>, now: &SyncReport) -> Vec<Finding> {
+    let is_new = |finding: &&Finding| before.is_none_or(|before| !before.findings.contains(finding));
+    let mut news: Vec<_> = now.findings.iter().filter(is_new).cloned().collect();
+    let parked_before = before.map(parked).unwrap_or_default();
+    match parked(now) {
+        places if places == parked_before => {}
+        places if places.is_empty() => news.push(Finding::ok("nothing is parked any more")),
+        places => news.push(
+            Finding::warning(describe_parked(&places))
+                .with_fix("see why with: rowcast conflicts list URL --status parked"),
+        ),
+    }
+    news
+}
+
+pub fn describe(synced: &SyncReport) -> String {
+    let way = |from: SiteId, to: SiteId, imported: &Imported| {
+        let mut text = format!("site {from} to site {to}: {}", count(imported.received, "row"));
+        if imported.applied != imported.received {
+            text += &format!(", {} applied", imported.applied);
+        }
+        if imported.conflicts > 0 {
+            text += &format!(", {}", count(imported.conflicts, "conflict"));
+        }
+        if imported.parked > 0 {
+            text += &format!(", {} parked", imported.parked);
+        }
+        text
+    };
+    format!(
+        "{}; {}",
+        way(synced.parent, synced.child, &synced.down),
+        way(synced.child, synced.parent, &synced.up)
+    )
+}
+
+/// Each site that has parked changes, and how many.
+fn parked(synced: &SyncReport) -> Vec<(SiteId, u64)> {
+    let both = [(synced.parent, synced.parked_at_parent), (synced.child, synced.parked_at_child)];
+    both.into_iter().filter(|&(_, changes)| changes > 0).collect()
+}
+
+fn describe_parked(places: &[(SiteId, u64)]) -> String {
+    let place =
+        |&(site, changes): &(SiteId, u64)| format!("{} parked at site {site}", count(changes, "change"));
+    places.iter().map(place).collect::<Vec<_>>().join(", and ")
+}
+
+pub fn require_none_parked(
+    synced: &SyncReport,
+    (one_site, one): (&mut dyn Database, &Location),
+    other: &Location,
+) -> Result<()> {
+    let places = parked(synced);
+    if places.is_empty() {
+        return Ok(());
+    }
+    let id_of_one = rowcast_sites::status(one_site)?.id;
+    let command = |&(site, _): &(SiteId, u64)| {
+        let location = if site == id_of_one { one } else { other };
+        format!("`rowcast conflicts list {} --status parked`", location.shell_word())
+    };
+    let commands = places.iter().map(command).collect::<Vec<_>>().join(" and ");
+    Err(Error::failed(format!("all is synced but for {}", describe_parked(&places))).with_fix(format!(
+        "see why with {commands}; then remove the cause and sync again, or use `rowcast conflicts resolve`"
+    )))
+}
