@@ -4,6 +4,7 @@
 mod count;
 mod measure;
 mod report;
+mod sites;
 mod streams;
 mod tool;
 mod workload;
@@ -17,7 +18,7 @@ use crate::measure::Cost;
 use crate::tool::{Bench, Tool};
 use crate::workload::Workload;
 
-/// Measures capture beside pg_recvlogical and wal2json, and the serving of streams, on private servers.
+/// Measures capture beside pg_recvlogical and wal2json, the serving of streams, and sites beside Bucardo, on private servers.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
@@ -30,7 +31,7 @@ struct Options {
     /// The workloads of the capture part
     #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
     workloads: Vec<Workload>,
-    /// Also measure Rowcast alone on ten times W2 and on a 200 MB value
+    /// Also measure Rowcast alone on ten times W2, on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]
     memory: bool,
     /// Runs of each tool; the median counts
@@ -50,17 +51,23 @@ enum Part {
     Capture,
     /// `rowcast serve`: replay, latency, filters, idling and a stalled reader
     Streams,
+    /// `rowcast sync` and the triggers of a site, beside Bucardo
+    Sites,
 }
 
 fn main() {
     let options = Options::parse();
-    if options.only != Some(Part::Streams) {
+    let is_wanted = |part| options.only.is_none_or(|only| only == part);
+    if is_wanted(Part::Capture) {
         compare_capture(&options);
     }
-    if options.only != Some(Part::Capture) {
-        let plan =
-            streams::Plan { rowcast: &options.rowcast, runs: options.runs, scale_down: options.scale_down };
-        println!("{}\n{}", streams::HEADER, streams::run(&plan).0.join("\n"));
+    let plan =
+        streams::Plan { rowcast: &options.rowcast, runs: options.runs, scale_down: options.scale_down };
+    if is_wanted(Part::Streams) {
+        println!("{}\n{}\n", streams::HEADER, streams::run(&plan).0.join("\n"));
+    }
+    if is_wanted(Part::Sites) {
+        println!("{}\n{}", streams::HEADER, sites::run(&plan, options.memory).0.join("\n"));
     }
 }
 

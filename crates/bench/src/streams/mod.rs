@@ -20,8 +20,8 @@ pub struct Plan<'a> {
 pub struct Report(pub Vec<String>);
 
 impl Report {
-    fn add(&mut self, measure: impl AsRef<str>, result: String, target: &str) {
-        eprintln!("streams: {}: {result}", measure.as_ref());
+    pub fn add(&mut self, measure: impl AsRef<str>, result: String, target: &str) {
+        eprintln!("{}: {result}", measure.as_ref());
         self.0.push(format!("| {} | {result} | {target} |", measure.as_ref()));
     }
 }
@@ -48,6 +48,6 @@ fn percentile(values: &[f64], share: f64) -> f64 {
     sorted[((sorted.len() as f64 * share).ceil() as usize).max(1) - 1]
 }
 
-fn median(values: &[f64]) -> f64 {
+pub fn median(values: &[f64]) -> f64 {
     percentile(values, 0.5)
 }
