@@ -125,7 +125,7 @@ pub(crate) fn seed(db: &mut dyn Database, site: &mut Site, table: &Table) -> Res
     })
 }
 
-fn address_in(value: &Value) -> Option<SiteId> {
+pub(crate) fn address_in(value: &Value) -> Option<SiteId> {
     let text = match value {
         Value::Null => return None,
         Value::Integer(number) => number.to_string(),

@@ -30,6 +30,7 @@ mod site;
 mod spool;
 mod status;
 mod value;
+mod verify;
 mod version;
 
 pub use cleanup::{CleanupOptions, CleanupReport, clean_up};
@@ -45,3 +46,4 @@ pub use shape::{ColumnDefault, ColumnShape, ColumnType, ForeignKey, Index, Refer
 pub use site::Membership;
 pub use status::{EdgeStatus, Status, check, is_site, status};
 pub use value::{Row, Value};
+pub use verify::{Difference, DifferenceKind, TableComparison, VerifyOptions, VerifyReport, verify};

@@ -15,12 +15,16 @@ pub(crate) const OPEN: &str = "open";
 pub(crate) const PARKED: &str = "parked";
 /// A person has decided.
 pub(crate) const RESOLVED: &str = "resolved";
+/// Marks a database that has `REPL$CONFLICT` though it is no site, as it was repaired.
+pub(crate) const REPAIRS_NOTE: &str = "repairs";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Conflict,
     Constraint,
     KeyCollision,
+    /// A row that `verify --repair` overwrote.
+    Repair,
 }
 
 impl Kind {
@@ -29,6 +33,7 @@ impl Kind {
             Self::Conflict => "conflict",
             Self::Constraint => "constraint",
             Self::KeyCollision => "key_collision",
+            Self::Repair => "repair",
         }
     }
 }
@@ -68,7 +73,7 @@ impl Loser {
     ) -> Result<Conflict> {
         let status = match kind {
             Kind::Conflict if table.policy == Policy::Manual => OPEN,
-            Kind::Conflict => SETTLED,
+            Kind::Conflict | Kind::Repair => SETTLED,
             Kind::Constraint | Kind::KeyCollision => PARKED,
         };
         Ok(Conflict {

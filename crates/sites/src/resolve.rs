@@ -10,8 +10,8 @@ use crate::apply::{Applied, Arrival, Arrivals, Frame, Offenders, Origin, apply};
 use crate::engine::{Conflict, ConflictFilter, Database, Purpose};
 use crate::manage::prepare;
 use crate::package::{Content, Entry};
-use crate::record::{Kind, Loser, PARKED, RESOLVED};
-use crate::site::{Site, change, look};
+use crate::record::{Kind, Loser, PARKED, REPAIRS_NOTE, RESOLVED};
+use crate::site::{Site, change, transact};
 use crate::version::{LocalWrite, Version};
 use crate::{ColumnDefault, Table, Value, held, parked};
 
@@ -23,7 +23,12 @@ pub enum Keep {
 }
 
 pub fn conflicts(db: &mut dyn Database, visit: &mut dyn FnMut(Conflict) -> Result<()>) -> Result<()> {
-    look(db, |db, _| db.scan_conflicts(ConflictFilter::All, visit))
+    transact(db, Purpose::Look, |db| {
+        if db.notes(REPAIRS_NOTE)?.is_empty() {
+            Site::load(db)?;
+        }
+        db.scan_conflicts(ConflictFilter::All, visit)
+    })
 }
 
 pub fn resolve(db: &mut dyn Database, id: i64, keep: Keep) -> Result<()> {

@@ -128,7 +128,7 @@ pub fn uninstall(db: &mut dyn Database) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     transact(db, Purpose::Manage, |db| {
-        let site = Site::load(db)?;
-        db.uninstall(&site.plan)
+        let plan = Site::load_if_any(db)?.map(|site| site.plan).unwrap_or_default();
+        db.uninstall(&plan)
     })
 }
