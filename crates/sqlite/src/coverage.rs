@@ -125,16 +125,11 @@ fn judge(id: i64, old: &Definition, new: &Definition, on_table: &[StoredTrigger]
     let is_ours = |trigger: &&StoredTrigger| triggers::layout_of(&trigger.name).is_some();
     let fire_before_ours: Vec<_> =
         on_table.iter().skip_while(|on| !is_ours(on)).filter(|on| !is_ours(on)).collect();
-    // `RAISE(IGNORE)` and `RAISE(FAIL)` keep the change, but skip the triggers that are still to fire.
-    let can_skip_ours = |trigger: &&StoredTrigger| {
-        let sql: String = trigger.sql.to_ascii_lowercase().split_whitespace().collect();
-        sql.contains("raise(ignore") || sql.contains("raise(fail")
-    };
     let missed = if !is_intact {
         "it was rebuilt, one of its names changed, or Rowcast's triggers on it were removed"
     } else if !keeps_values(old, new) {
         "a change of its definition may have changed its rows"
-    } else if fire_before_ours.iter().any(|trigger| new.is_keyless() || can_skip_ours(trigger)) {
+    } else if fire_before_ours.iter().any(|trigger| new.is_keyless() || trigger.can_skip_others()) {
         "a new trigger on it may have hidden changes from Rowcast's"
     } else if old.without_hints() != new.without_hints() || !fire_before_ours.is_empty() {
         let as_before = Definition { keeps_old_rows: old.keeps_old_rows, ..new.without_hints() };
@@ -161,7 +156,12 @@ fn keeps_values(old: &Definition, new: &Definition) -> bool {
 }
 
 /// SQLite checks a trigger only when a write is compiled, so we try that before the application does.
-fn create_triggers(database: &Database, id: i64, table: &Definition) -> Outcome<()> {
+/// Returns the error of a write that the triggers have broken.
+pub fn try_triggers(
+    database: &Database,
+    table: &Definition,
+    triggers: &[String],
+) -> Outcome<Option<rusqlite::Error>> {
     let name = format!("main.{}", table.quoted_name());
     let inputs =
         table.uniques.iter().flat_map(|unique| &unique.inputs).map(|input| quote_identifier(&input.name));
@@ -169,10 +169,14 @@ fn create_triggers(database: &Database, id: i64, table: &Definition) -> Outcome<
         vec![format!("INSERT INTO {name} DEFAULT VALUES"), format!("DELETE FROM {name} WHERE 1")];
     writes.extend(inputs.map(|column| format!("UPDATE {name} SET {column} = NULL")));
     writes.retain(|write| database.can_compile(write));
-    for trigger in triggers::generate(id, table) {
-        database.execute_batch(&trigger)?;
+    for trigger in triggers {
+        database.execute_batch(trigger)?;
     }
-    let Some(error) = writes.iter().find_map(|write| database.prepare(write).err()) else { return Ok(()) };
+    Ok(writes.iter().find_map(|write| database.prepare(write).err()))
+}
+
+fn create_triggers(database: &Database, id: i64, table: &Definition) -> Outcome<()> {
+    let Some(error) = try_triggers(database, table, &triggers::generate(id, table))? else { return Ok(()) };
     let name = table_name(&table.name);
     Err(Error::failed(format!(
         "cannot capture {name}: Rowcast's triggers would break writes to it ({error})"

@@ -4,7 +4,7 @@
 //! POSIX locks that the process holds on it.
 
 use std::fs::Metadata;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -28,6 +28,7 @@ pub enum Patience<'a> {
     OneAttempt,
     For(Duration),
     UntilStopped(&'a StopFlag),
+    ForOrUntilStopped(Duration, &'a StopFlag),
     /// Until the capture is stopped, with a warning if the wait is long.
     Of(&'a Capture),
 }
@@ -44,6 +45,12 @@ impl Deref for Database {
 
     fn deref(&self) -> &Connection {
         &self.connection
+    }
+}
+
+impl DerefMut for Database {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.connection
     }
 }
 
@@ -155,7 +162,8 @@ impl Database {
         }
     }
 
-    fn retry<T>(&self, patience: Patience, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+    /// Tries again while the file is busy. A failed attempt is rolled back.
+    pub fn retry<T>(&self, patience: Patience, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
         let started = Instant::now();
         let mut has_warned = false;
         loop {
@@ -165,7 +173,10 @@ impl Database {
             };
             match patience {
                 Patience::For(limit) if started.elapsed() < limit => {}
-                Patience::OneAttempt | Patience::For(_) => return Err(failure),
+                Patience::ForOrUntilStopped(limit, stop) if started.elapsed() < limit => stop.check()?,
+                Patience::OneAttempt | Patience::For(_) | Patience::ForOrUntilStopped(..) => {
+                    return Err(failure);
+                }
                 Patience::UntilStopped(stop) => stop.check()?,
                 Patience::Of(capture) => {
                     capture.stop.check()?;

@@ -1,4 +1,4 @@
-//! SQLite as a Rowcast source.
+//! SQLite as a Rowcast source and, in `site`, as a site.
 //!
 //! SQLite keeps no log that another process could follow, so triggers copy each change to a journal
 //! table, inside the application's own transaction.
@@ -26,6 +26,7 @@ mod reading;
 mod releases;
 mod schema;
 mod session;
+mod site;
 mod snapshot;
 mod source;
 mod start;
@@ -35,4 +36,5 @@ mod triggers;
 mod values;
 mod watch;
 
+pub use site::SqliteSite;
 pub use source::SqliteSource;

@@ -145,6 +145,29 @@ pub fn has_option(sql: &str, option: &str) -> bool {
     tokenize(sql).windows(2).any(|pair| pair[0].is(option) && pair[1].is("="))
 }
 
+/// Whether these keywords or signs come in a row, outside strings and comments.
+pub fn has_words(sql: &str, words: &[&str]) -> bool {
+    tokenize(sql).windows(words.len()).any(|run| run.iter().zip(words).all(|(token, word)| token.is(word)))
+}
+
+/// The tables that the statements of a `CREATE TRIGGER` write to.
+pub fn written_tables(sql: &str) -> Vec<String> {
+    let tokens = tokenize(sql);
+    let target = |statement: &[Token]| {
+        let verb = statement.first()?;
+        let place = if verb.is("insert") || verb.is("replace") {
+            statement.iter().position(|token| token.is("into"))? + 1
+        } else if verb.is("update") {
+            if statement.get(1)?.is("or") { 3 } else { 1 }
+        } else {
+            verb.is("delete").then_some(2)?
+        };
+        let table = statement.get(place)?;
+        Some(table.name().unwrap_or_else(|| table.text.trim_matches('\'').into()))
+    };
+    tokens.split(|token| token.is(";") || token.is("begin")).filter_map(target).collect()
+}
+
 /// A column's default as an expression, if a trigger can work it out too.
 pub fn plain_default(sql: &str) -> Option<String> {
     const KEYWORDS: [&str; 6] =
@@ -176,6 +199,13 @@ mod tests {
             used_columns: vec![0, 1, 2],
         };
         assert_eq!(IndexSql::parse(sql, &["a", "b", "c", "substr"]), Some(expected));
+    }
+
+    #[test]
+    fn a_trigger_names_the_tables_that_it_writes() {
+        let sql = r#"CREATE TRIGGER x AFTER UPDATE OF a ON t BEGIN INSERT OR IGNORE INTO "a;b" SELECT ';' FROM t;
+            SELECT 1; UPDATE OR FAIL [c] SET a = 1; DELETE FROM 'd'; update e set a = 2; END"#;
+        assert_eq!(written_tables(sql), ["a;b", "c", "d", "e"]);
     }
 
     #[test]

@@ -14,13 +14,13 @@ const BUILT_IN_COLLATIONS: [&str; 3] = ["BINARY", "NOCASE", "RTRIM"];
 /// `SELECT *` with our fallbacks added must stay within SQLite's 2,000 columns as the table grows.
 const MOST_COLUMNS_FOR_STAR: usize = 1000;
 
-struct Declared {
-    name: String,
-    type_name: String,
-    is_required: bool,
-    default: Option<String>,
+pub struct Declared {
+    pub name: String,
+    pub type_name: String,
+    pub is_required: bool,
+    pub default: Option<String>,
     is_in_key: bool,
-    is_generated: bool,
+    pub is_generated: bool,
     is_rowid: bool,
 }
 
@@ -98,7 +98,7 @@ pub fn table(
     }))
 }
 
-fn declared_columns(database: &Database, table: &str, has_key_index: bool) -> Outcome<Vec<Declared>> {
+pub fn declared_columns(database: &Database, table: &str, has_key_index: bool) -> Outcome<Vec<Declared>> {
     let sql = r#"SELECT name, type, "notnull", dflt_value, pk > 0, hidden > 1
                  FROM pragma_table_xinfo(?1, 'main') ORDER BY cid"#;
     database.list(sql, [table], |row| {

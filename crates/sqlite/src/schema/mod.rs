@@ -7,14 +7,15 @@ mod inspect;
 use std::collections::HashMap;
 
 pub use definition::{Definition, Input, KeyPart, Stored, Unique};
-pub use index_sql::cannot_fail;
 use index_sql::has_option;
+pub use index_sql::{cannot_fail, has_words, plain_default, written_tables};
+pub use inspect::{Declared, declared_columns};
 use rowcast_capture::Finding;
 use rowcast_model::{Filter, FilterLists, NameCase, Naming, TableName};
 
 use crate::database::Database;
 use crate::failure::Outcome;
-use crate::objects;
+use crate::{objects, site};
 
 const SCHEMA: &str = "main";
 
@@ -43,7 +44,7 @@ pub fn quote_text(text: &str) -> String {
 pub struct Schema {
     pub tables: Vec<Definition>,
     /// Wanted tables that cannot be captured, each with the reason.
-    skipped: Vec<(TableName, &'static str)>,
+    pub skipped: Vec<(TableName, &'static str)>,
     /// Wanted shadow tables, each with the virtual table that it stores.
     shadows: Vec<(TableName, TableName)>,
     all_names: Vec<TableName>,
@@ -52,6 +53,11 @@ pub struct Schema {
 impl Schema {
     /// Reads the tables that pass any of `filters`.
     pub fn read(database: &Database, filters: &[Filter]) -> Outcome<Self> {
+        Self::read_where(database, |name| filters.iter().any(|filter| filter.passes(name)))
+    }
+
+    pub fn read_where(database: &Database, is_wanted: impl Fn(&TableName) -> bool) -> Outcome<Self> {
+        let site_tables = site::OwnTables::find(database)?;
         let sql = "SELECT name, sql, rowid FROM main.sqlite_master WHERE type <> 'trigger' AND sql NOTNULL";
         let named = |row: &rusqlite::Row| {
             Ok((lossy_text(row, 0)?, Stored { sql: lossy_text(row, 1)?, rowid: row.get(2)? }))
@@ -66,11 +72,11 @@ impl Schema {
         let mut schema = Self::default();
         for (table, kind, is_without_rowid) in listed {
             let name = table_name(&table);
-            if objects::is_our_table(&table) {
+            if objects::is_our_table(&table) || site_tables.has(&table) {
                 continue;
             }
             schema.all_names.push(name.clone());
-            if !filters.iter().any(|filter| filter.passes(&name)) {
+            if !is_wanted(&name) {
                 continue;
             }
             if kind == "shadow" {
@@ -132,6 +138,13 @@ pub struct StoredTrigger {
     pub sql: String,
 }
 
+impl StoredTrigger {
+    /// `RAISE(IGNORE)` and `RAISE(FAIL)` keep the change, but skip the triggers that are still to fire.
+    pub fn can_skip_others(&self) -> bool {
+        ["ignore", "fail"].iter().any(|action| has_words(&self.sql, &["raise", "(", action]))
+    }
+}
+
 /// Every trigger, oldest first. SQLite fires the newest first.
 pub fn stored_triggers(database: &Database) -> Outcome<Vec<StoredTrigger>> {
     database.list(
@@ -142,6 +155,6 @@ pub fn stored_triggers(database: &Database) -> Outcome<Vec<StoredTrigger>> {
 }
 
 /// SQL may hold comments and strings in any encoding.
-fn lossy_text(row: &rusqlite::Row, index: usize) -> rusqlite::Result<String> {
+pub fn lossy_text(row: &rusqlite::Row, index: usize) -> rusqlite::Result<String> {
     Ok(String::from_utf8_lossy(row.get_ref(index)?.as_bytes().unwrap_or_default()).into_owned())
 }

@@ -24,18 +24,27 @@ pub fn before_insert(write: &Statements) -> String {
         .table
         .uniques
         .iter()
-        .map(|unique| suspect(write, &conflicts(write.table, unique, Write::Insert)))
+        .map(|unique| suspect(write, &is_in_way_of_insert(write.table, unique)))
         .collect()
+}
+
+pub fn is_in_way_of_insert(table: &Definition, unique: &Unique) -> String {
+    conflicts(table, unique, Write::Insert)
 }
 
 /// The trigger's event and body. It fires only for an update that can touch the index.
 pub fn before_update(write: &Statements, unique: &Unique) -> (String, String) {
-    let is_itself = is_at(write.table, |name| format!("old.{name}"));
-    let body =
-        suspect(write, &format!("{} AND NOT ({is_itself})", conflicts(write.table, unique, Write::Update)));
+    update_guard(write.table, unique, |condition| suspect(write, condition))
+}
+
+/// As `before_update`, with the statement that `note` gives for the `ROW` that meets a condition.
+pub fn update_guard(table: &Definition, unique: &Unique, note: impl Fn(&str) -> String) -> (String, String) {
+    let is_itself = is_at(table, |name| format!("old.{name}"));
+    let body = note(&format!("{} AND NOT ({is_itself})", conflicts(table, unique, Write::Update)));
     if unique.inputs.is_empty() || unique.inputs.iter().any(|input| input.is_generated) {
         // SQLite computes a generated column of `new` from only those columns that triggers name.
-        return ("BEFORE UPDATE".into(), body + &write.mention_columns(COLUMNS_LOADED_ON_DEMAND + 1));
+        let mentions = Statements { layout: 0, table }.mention_columns(COLUMNS_LOADED_ON_DEMAND + 1);
+        return ("BEFORE UPDATE".into(), body + &mentions);
     }
     let mut names = input_names(unique);
     if unique.inputs.iter().any(|input| input.is_rowid) {

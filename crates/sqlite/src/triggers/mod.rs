@@ -13,7 +13,8 @@ mod guards;
 mod rows;
 mod statements;
 
-pub use rows::{ROW, has_exact_key};
+pub use guards::{is_in_way_of_insert, update_guard};
+pub use rows::{ROW, all, has_exact_key, is_at, is_identical, keeps_key};
 use statements::Statements;
 
 use crate::journal::Op;

@@ -27,7 +27,7 @@ pub fn is_at(table: &Definition, value: impl Fn(&str) -> String) -> String {
 }
 
 /// Readers compare keys exactly, so to them `'a'` is not `'A'` and 1 is not 1.0.
-fn is_identical(table: &Definition, part: &KeyPart, left: &str, right: &str) -> String {
+pub fn is_identical(table: &Definition, part: &KeyPart, left: &str, right: &str) -> String {
     let same_value = format!("+{left} IS +{right} COLLATE BINARY");
     if table.mixes_numbers(part.column) {
         format!("{same_value} AND typeof({left}) = typeof({right})")
