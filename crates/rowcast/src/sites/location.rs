@@ -53,8 +53,7 @@ impl Location {
             // Self::Postgres(url) => Ok(Box::new(rowcast_postgres::PostgresSite::connect(url, stop)?)),
             Self::Postgres(_) => Err(Error::failed("PostgreSQL sites are not wired in yet")),
 
-            // Self::Sqlite(path) => Ok(Box::new(rowcast_sqlite::SqliteSite::open(path, may_create, stop)?)),
-            Self::Sqlite(_) => Err(Error::failed("SQLite sites are not wired in yet")),
+            Self::Sqlite(path) => Ok(Box::new(rowcast_sqlite::SqliteSite::open(path, may_create, stop)?)),
         }
     }
 

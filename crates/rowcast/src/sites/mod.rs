@@ -12,6 +12,7 @@ mod status;
 mod sync;
 mod tables;
 pub mod typed;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -40,8 +41,7 @@ pub fn run(command: SitesCommand) -> Result<ExitCode> {
         SitesCommand::Conflicts(ConflictsCommand::Resolve { site, id, keep }) => {
             conflicts::resolve(&site, id, keep)
         }
-        // With `mod verify;`: SitesCommand::Verify(arguments) => return verify::run(&arguments),
-        SitesCommand::Verify(_) => Err(rowcast_model::Error::failed("verify is not wired in yet")),
+        SitesCommand::Verify(arguments) => return verify::run(&arguments),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -137,7 +137,7 @@ fn verify_names_the_rows_that_differ_and_repairs_them() {
     let output = verify(&["--tables", "main.ITEMS"]);
     let text = output.stdout();
     assert!(
-        output.code == 1 && text.contains("1 differs in name") && text.contains("7 is only in B"),
+        output.code == 1 && text.contains(":1} differs in name") && text.contains(":7} is only in B"),
         "{text}"
     );
     let report = &verify(&["--json"]).events[0];
