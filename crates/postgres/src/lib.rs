@@ -1,4 +1,4 @@
-//! PostgreSQL as a source: logical replication through `pgoutput`, with no extension.
+//! PostgreSQL as a source: logical replication through `pgoutput`, with no extension. And as a site.
 
 mod catalog;
 mod check;
@@ -9,6 +9,7 @@ mod identity;
 mod install;
 mod server;
 mod session;
+mod site;
 mod wire;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use rowcast_model::{FilterLists, LogId, Result, Scn};
 
 use crate::clock::Clock;
 use crate::config::Config;
+pub use crate::site::PostgresSite;
 use crate::wire::Connection;
 
 pub struct PostgresSource {

@@ -61,6 +61,10 @@ pub fn log_in(connection: &mut Connection, config: &Config, for_replication: boo
     }
     let schema: Option<String> = connection.one("SELECT pg_catalog.to_json(pg_catalog.current_schema())")?;
     connection.default_schema = schema.unwrap_or_else(|| "public".into());
+    pin_settings(connection)
+}
+
+pub fn pin_settings(connection: &mut Connection) -> Result<(), SqlError> {
     connection.execute("SET search_path = pg_catalog, pg_temp")?;
     connection.execute(NEWER_SETTINGS)
 }

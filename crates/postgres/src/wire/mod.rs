@@ -2,6 +2,8 @@
 //! of connection means one set of rules for URLs, TLS and timeouts.
 
 mod ahead;
+mod binary;
+mod bulk;
 pub mod error;
 mod input;
 mod login;
@@ -21,8 +23,9 @@ use rowcast_model::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 
 use self::ahead::Ahead;
+pub use self::bulk::{BinaryRows, Format, Parameter};
 pub use self::error::{SqlError, unexpected};
-pub use self::input::Input;
+pub use self::input::{EPOCH_MICROS, Input};
 pub use self::replication::{Progress, Received, Replication};
 use self::transport::Transport;
 use crate::config::Config;
@@ -96,6 +99,12 @@ impl Connection {
         login::log_in(&mut connection, config, for_replication)?;
         connection.patience = config.answer_timeout;
         Ok(connection)
+    }
+
+    /// Undoes whatever `SET` has done since logging in.
+    pub fn reset_settings(&mut self) -> Result<(), SqlError> {
+        self.execute("RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL")?;
+        login::pin_settings(self)
     }
 
     pub fn execute(&mut self, sql: &str) -> Result<(), SqlError> {

@@ -1,0 +1,156 @@
+//! PostgreSQL as a site: the journal and its triggers, and the application's rows in bulk.
+
+mod attempts;
+mod books;
+mod link;
+mod relation;
+mod rows;
+mod schema;
+mod values;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rowcast_capture::StopFlag;
+use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_sites::engine::{Database, Purpose};
+use rowcast_sites::{Table, TableId};
+
+use self::link::Link;
+use self::relation::{Mapped, Names, Relation};
+use crate::catalog::Oid;
+use crate::config::Config;
+use crate::wire::error::{INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE};
+
+/// How long to wait for another Rowcast process before the caller is told.
+const SITE_LOCK_PATIENCE: Duration = Duration::from_secs(300);
+/// DDL and scripts may be silent for hours. TCP's keepalives still notice a server that is gone.
+const MANAGE_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+pub struct PostgresSite {
+    config: Config,
+    stop: StopFlag,
+    link: Link,
+    transaction: Transaction,
+}
+
+/// What holds until the transaction ends.
+#[derive(Default)]
+struct Transaction {
+    is_open: bool,
+    /// Every statement sees the same rows.
+    has_one_snapshot: bool,
+    catalog: CatalogCache,
+    /// By the journal's name.
+    untaken: HashMap<String, books::Untaken>,
+}
+
+#[derive(Default)]
+struct CatalogCache {
+    names: Option<Arc<Names>>,
+    relations: HashMap<Oid, Arc<Relation>>,
+    tables: HashMap<TableId, Arc<Mapped>>,
+    /// The tables that the snapshot is known to show rightly.
+    pinned: HashSet<Oid>,
+    claim: Option<schema::Claim>,
+    constraints: HashMap<TableId, Arc<rows::Constraints>>,
+}
+
+impl PostgresSite {
+    /// Takes a `postgres://` URL. What it leaves out comes from the `PG*` variables.
+    pub fn connect(url: &str, stop: &StopFlag) -> Result<Self> {
+        let config = Config::parse(url, |name| std::env::var(name).ok())?;
+        let link = Link::open(&config, stop)?;
+        Ok(Self { config, stop: stop.clone(), link, transaction: Transaction::default() })
+    }
+
+    /// The lock is the session's, as one of the transaction's would come after its snapshot.
+    fn lock_site(&mut self) -> Result<()> {
+        let (started, round) = (Instant::now(), self.config.answer_timeout / 2);
+        let statement = format!(
+            "SET LOCAL lock_timeout = {}; SELECT pg_advisory_lock({})",
+            round.min(SITE_LOCK_PATIENCE).as_millis().max(1),
+            self.link.site_lock()
+        );
+        loop {
+            match self.link.execute(&statement) {
+                Err(error) if error.is(&[LOCK_NOT_AVAILABLE]) && started.elapsed() < SITE_LOCK_PATIENCE => {}
+                Err(error) if error.is(&[LOCK_NOT_AVAILABLE]) => {
+                    let cause = format!("another Rowcast process is at work on {}", self.location());
+                    return Err(Error::new(ErrorKind::Busy, cause).with_fix("let it finish, or stop it"));
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    fn begin_apply(&mut self, exclusive: &[&Table]) -> Result<()> {
+        let timeout = self.link.row_lock_timeout_ms();
+        let begin = format!("BEGIN; SET LOCAL lock_timeout = {timeout}; {}", schema::SILENCE_TRIGGERS);
+        match self.link.execute(&begin) {
+            Err(error) if error.is(&[INSUFFICIENT_PRIVILEGE]) => {
+                return Err(schema::cannot_apply(&self.link));
+            }
+            outcome => outcome?,
+        }
+        let tables = exclusive.iter().map(|table| Ok(self.mapped(table)?.relation.own_rows()));
+        let tables = tables.collect::<Result<Vec<_>>>()?;
+        self.link.lock_tables(&tables, "EXCLUSIVE")
+    }
+
+    fn end(&mut self, verb: &str) -> Result<()> {
+        self.transaction = Transaction::default();
+        self.link.end_transaction(verb)
+    }
+}
+
+impl Database for PostgresSite {
+    fn engine(&self) -> &'static str {
+        "postgresql"
+    }
+
+    fn location(&self) -> String {
+        format!("PostgreSQL database {:?} at {}", self.config.database, self.config.address())
+    }
+
+    fn begin(&mut self, purpose: Purpose<'_>) -> Result<()> {
+        self.roll_back();
+        // The server may have restarted since the last transaction.
+        if !self.link.is_alive() {
+            self.link = Link::open(&self.config, &self.stop)?;
+        }
+        self.link.set_patience(self.config.answer_timeout);
+        self.transaction.is_open = true;
+        self.transaction.has_one_snapshot = matches!(purpose, Purpose::Look | Purpose::Send);
+        if !matches!(purpose, Purpose::Look) {
+            self.lock_site()?;
+        }
+        let timeout = self.link.table_lock_timeout_ms();
+        let begin = match purpose {
+            Purpose::Apply { exclusive } => return self.begin_apply(exclusive),
+            Purpose::Look => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            Purpose::Send => "BEGIN ISOLATION LEVEL REPEATABLE READ",
+            Purpose::Manage => {
+                self.link.set_patience(MANAGE_PATIENCE.max(self.config.answer_timeout));
+                "BEGIN"
+            }
+        };
+        Ok(self.link.execute(&format!("{begin}; SET LOCAL lock_timeout = {timeout}; SELECT"))?)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.save_untaken()?;
+        // Alone, a COMMIT of a transaction that has failed would report no error.
+        let committed = self.end("SELECT; COMMIT");
+        self.transaction.is_open = committed.is_err();
+        committed
+    }
+
+    fn roll_back(&mut self) {
+        if self.transaction.is_open {
+            // If this fails, the connection is closed, and that rolls back too.
+            let _ = self.end("ROLLBACK");
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Many values in one statement: arrays as bound parameters, and `COPY`.
+
+use rowcast_model::{Error, ErrorKind, Result};
+
+use super::{Connection, Fields, LARGEST_MESSAGE_BYTES, SqlError};
+
+const COPY_MESSAGE_BYTES: usize = 256 << 10;
+
+/// How the server writes the values of a result.
+#[derive(Clone, Copy)]
+pub enum Format {
+    Text = 0,
+    Binary = 1,
+}
+
+/// A value in the binary format, with its type.
+pub struct Parameter {
+    type_oid: u32,
+    bytes: Vec<u8>,
+}
+
+impl Parameter {
+    pub fn integer(value: i64) -> Self {
+        Self { type_oid: 20, bytes: value.to_be_bytes().into() }
+    }
+
+    pub fn text(value: &str) -> Self {
+        Self { type_oid: 25, bytes: value.into() }
+    }
+
+    pub fn integers(values: impl IntoIterator<Item = i64>) -> Self {
+        Self::optional_integers(values.into_iter().map(Some))
+    }
+
+    pub fn optional_integers(values: impl IntoIterator<Item = Option<i64>>) -> Self {
+        Self::array(1016, 20, values.into_iter().map(|value| value.map(i64::to_be_bytes)))
+    }
+
+    pub fn texts(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        Self::optional_texts(values.into_iter().map(Some))
+    }
+
+    pub fn optional_texts(values: impl IntoIterator<Item = Option<impl AsRef<[u8]>>>) -> Self {
+        Self::array(1009, 25, values)
+    }
+
+    pub fn binaries(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        Self::optional_binaries(values.into_iter().map(Some))
+    }
+
+    pub fn optional_binaries(values: impl IntoIterator<Item = Option<impl AsRef<[u8]>>>) -> Self {
+        Self::array(1001, 17, values)
+    }
+
+    fn array(
+        type_oid: u32,
+        element_oid: u32,
+        values: impl IntoIterator<Item = Option<impl AsRef<[u8]>>>,
+    ) -> Self {
+        // One dimension, which may hold NULL, whose length comes later, and which counts from 1.
+        let mut bytes = [1, 1, element_oid, 0, 1].map(u32::to_be_bytes).concat();
+        let mut length = 0_u32;
+        for value in values {
+            push_field(&mut bytes, value.as_ref().map(AsRef::as_ref));
+            length += 1;
+        }
+        bytes[12..16].copy_from_slice(&length.to_be_bytes());
+        Self { type_oid, bytes }
+    }
+}
+
+/// The input of a `COPY` in the binary format.
+pub struct BinaryRows(Vec<u8>);
+
+impl BinaryRows {
+    pub fn new() -> Self {
+        Self(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0".into())
+    }
+
+    #[inline]
+    pub fn push(&mut self, fields: &[Option<&[u8]>]) {
+        self.0.extend((fields.len() as u16).to_be_bytes());
+        fields.iter().for_each(|field| push_field(&mut self.0, *field));
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.0.extend(u16::MAX.to_be_bytes());
+        self.0
+    }
+}
+
+#[inline]
+fn push_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    out.extend(field.map_or(u32::MAX, |bytes| bytes.len() as u32).to_be_bytes());
+    out.extend_from_slice(field.unwrap_or_default());
+}
+
+fn push_message(out: &mut Vec<u8>, tag: u8, write_body: impl FnOnce(&mut Vec<u8>)) {
+    out.push(tag);
+    let start = out.len();
+    out.extend([0; 4]);
+    write_body(out);
+    let length = (out.len() - start) as u32;
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+impl Connection {
+    /// Runs one statement, planned for these very values. Even after an error of the visitor's, the
+    /// connection can be used again.
+    pub fn query(
+        &mut self,
+        sql: &str,
+        parameters: &[Parameter],
+        format: Format,
+        mut visit: impl FnMut(Fields<'_>) -> Result<()>,
+    ) -> Result<(), SqlError> {
+        let bytes: usize = parameters.iter().map(|parameter| parameter.bytes.len() + 4).sum();
+        if bytes + 128 > LARGEST_MESSAGE_BYTES {
+            let error = Error::new(ErrorKind::Limit, "PostgreSQL takes no more than 1 GB in one statement");
+            return Err(SqlError { state: "54000".into(), error });
+        }
+        let count = (parameters.len() as u16).to_be_bytes();
+        let mut out = Vec::with_capacity(bytes + sql.len() + 128);
+        push_message(&mut out, b'P', |out| {
+            out.extend([b"\0", sql.as_bytes(), b"\0", &count].concat());
+            out.extend(parameters.iter().flat_map(|parameter| parameter.type_oid.to_be_bytes()));
+        });
+        push_message(&mut out, b'B', |out| {
+            out.extend([0, 0, 0, 1, 0, Format::Binary as u8]);
+            out.extend(count);
+            parameters.iter().for_each(|parameter| push_field(out, Some(&parameter.bytes)));
+            out.extend([0, 1, 0, format as u8]);
+        });
+        push_message(&mut out, b'E', |out| out.extend([0; 5]));
+        push_message(&mut out, b'S', |_| {});
+        self.await_ahead()?;
+        self.send(&out)?;
+        let mut visited = Ok(());
+        self.read_answer(|fields| {
+            if visited.is_ok() {
+                visited = visit(fields);
+            }
+            Ok(())
+        })?;
+        Ok(visited?)
+    }
+
+    /// Runs a `COPY ... FROM STDIN`. A server that has refused the statement ignores the data.
+    pub fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
+        self.await_ahead()?;
+        self.send_query(sql)?;
+        let mut out = Vec::new();
+        for chunk in data.chunks(COPY_MESSAGE_BYTES) {
+            out.clear();
+            push_message(&mut out, b'd', |out| out.extend_from_slice(chunk));
+            self.send(&out)?;
+        }
+        self.send(b"c\0\0\0\x04")?;
+        self.read_answer(|_| Ok(()))
+    }
+}
