@@ -5,8 +5,9 @@ use std::path::Path;
 use percent_encoding::percent_decode_str;
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, Result};
-use rowcast_postgres::PostgresSource;
+use rowcast_postgres::{PostgresSite, PostgresSource};
 use rowcast_sites::engine::Database;
+use rowcast_sqlite::SqliteSite;
 
 use crate::console::shell_word;
 use crate::sources::{self, Location};
@@ -48,13 +49,10 @@ impl Location {
     }
 
     fn connect_with(&self, may_create: bool, stop: &StopFlag) -> Result<Connection> {
-        let _ = (may_create, stop);
-        match self {
-            // Self::Postgres(url) => Ok(Box::new(rowcast_postgres::PostgresSite::connect(url, stop)?)),
-            Self::Postgres(_) => Err(Error::failed("PostgreSQL sites are not wired in yet")),
-
-            Self::Sqlite(path) => Ok(Box::new(rowcast_sqlite::SqliteSite::open(path, may_create, stop)?)),
-        }
+        Ok(match self {
+            Self::Postgres(url) => Box::new(PostgresSite::connect(url, stop)?),
+            Self::Sqlite(path) => Box::new(SqliteSite::open(path, may_create, stop)?),
+        })
     }
 
     /// A URL that holds no password, and that names a SQLite file from any directory.
