@@ -1,5 +1,6 @@
 //! A site's own state: notes in `REPL$STATE`, read at the start of each transaction.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -111,7 +112,7 @@ impl Site {
             let id = name.strip_prefix(EDGE)?;
             Some(id.parse().and_then(|id| Ok((id, parse_note(name, note)?))))
         });
-        let (plan, edges) = (Arc::new(parse_note(PLAN, note(PLAN))?), edges.collect::<Result<_>>()?);
+        let (plan, edges) = (parse_plan(note(PLAN))?, edges.collect::<Result<_>>()?);
         Ok(Some(Self { next_cut: Cut(identity.cut.0 + 1), identity, plan, edges, notes }))
     }
 
@@ -128,7 +129,7 @@ impl Site {
         let mut notes = BTreeMap::from([
             (FORMAT.to_owned(), FORMAT_VERSION.to_owned()),
             (IDENTITY.to_owned(), note_text(&self.identity)?),
-            (PLAN.to_owned(), note_text(&*self.plan)?),
+            (PLAN.to_owned(), plan_text(&self.plan)?),
         ]);
         for (id, edge) in &self.edges {
             notes.insert(format!("{EDGE}{id}"), note_text(edge)?);
@@ -204,6 +205,25 @@ impl Site {
     pub fn publish(&mut self, db: &mut dyn Database, plan: Plan) {
         self.plan = Arc::new(Plan { version: plan.version + 1, token: db.random().max(1), ..plan });
     }
+}
+
+thread_local! {
+    /// Every transaction reads the plan, which is large and seldom changes.
+    static LAST_PLAN: RefCell<Option<(String, Arc<Plan>)>> = const { RefCell::new(None) };
+}
+
+fn parse_plan(note: &str) -> Result<Arc<Plan>> {
+    LAST_PLAN.with_borrow_mut(|last| match last {
+        Some((text, plan)) if text == note => Ok(plan.clone()),
+        _ => Ok(last.insert((note.to_owned(), Arc::new(parse_note(PLAN, note)?))).1.clone()),
+    })
+}
+
+fn plan_text(plan: &Arc<Plan>) -> Result<String> {
+    LAST_PLAN.with_borrow(|last| match last {
+        Some((text, parsed)) if Arc::ptr_eq(parsed, plan) => Ok(text.clone()),
+        _ => note_text(&**plan),
+    })
 }
 
 pub(crate) fn not_neighbours(a: SiteId, b: SiteId) -> Error {
