@@ -13,15 +13,13 @@ use crate::version::{LocalWrite, Version};
 use crate::{Journal, Key, SiteId, Table, TableId, Value};
 
 pub(crate) fn absorb(db: &mut dyn Database, site: &mut Site) -> Result<()> {
-    absorb_watching(db, site, &mut |_, _| {})
+    absorb_watching(db, site, &mut |_, _, _| {})
 }
 
-/// `watch` is told each row that has changed.
-pub(crate) fn absorb_watching(
-    db: &mut dyn Database,
-    site: &mut Site,
-    watch: &mut dyn FnMut(TableId, &Key),
-) -> Result<()> {
+/// Is told each row that has changed, with what was known of it before.
+type Watch<'a> = &'a mut dyn FnMut(TableId, &Key, Option<&Held>);
+
+pub(crate) fn absorb_watching(db: &mut dyn Database, site: &mut Site, watch: Watch<'_>) -> Result<()> {
     let plan = site.plan.clone();
     for journal in &plan.journals {
         loop {
@@ -64,7 +62,7 @@ fn fold(
     site: &Site,
     table: &Table,
     changes: &[&JournalRow],
-    watch: &mut dyn FnMut(TableId, &Key),
+    watch: Watch<'_>,
 ) -> Result<()> {
     let mut by_key = Vec::with_capacity(changes.len());
     for &change in changes {
@@ -77,6 +75,7 @@ fn fold(
     let mut versions = Vec::with_capacity(rows.len());
     for (changes, mut held) in rows.iter().zip(held::load(db, table.id, &keys)?) {
         let is_new = held.is_none();
+        watch(table.id, &changes[0].0, held.as_ref());
         for (_, change) in *changes {
             let write = LocalWrite {
                 writer: site.writer(),
@@ -88,7 +87,6 @@ fn fold(
             };
             held = Some(Held::written(held.as_ref(), &write, site.next_cut()));
         }
-        watch(table.id, &changes[0].0);
         versions.extend(held.map(|held| (&changes[0].0, held, is_new)));
     }
     held::store(db, table.id, versions.iter().map(|(key, held, is_new)| (*key, held, *is_new)))

@@ -108,6 +108,29 @@ impl Version {
         self.count_of(mark.writer).is_some_and(|count| count >= mark.count)
     }
 
+    pub fn knows_all_of(&self, other: &Self) -> bool {
+        other.seen.iter().chain([&other.mark]).all(|mark| self.has_seen(*mark))
+    }
+
+    /// Whether this has seen the other, and the other this. Each has if one was lifted over a delete while
+    /// it was itself replaced elsewhere; then only the one that knows more counts.
+    pub fn knowledge_between(&self, other: &Self) -> (bool, bool) {
+        match (self.has_seen(other.mark), other.has_seen(self.mark)) {
+            (true, true) if self.mark != other.mark => {
+                match (self.knows_all_of(other), other.knows_all_of(self)) {
+                    (false, false) => (true, true),
+                    whole => whole,
+                }
+            }
+            each => each,
+        }
+    }
+
+    /// They may still differ in their stamps, if one has been lifted.
+    pub fn is_same_write(&self, other: &Self) -> bool {
+        (self.mark, self.stamp.nonce) == (other.mark, other.stamp.nonce)
+    }
+
     pub fn learn_from(&mut self, other: &Self) {
         for mark in other.seen.iter().chain([&other.mark]) {
             if !self.has_seen(*mark) {
@@ -119,9 +142,11 @@ impl Version {
 
     /// Whether each was inserted in ignorance of the other.
     pub fn is_stranger_to(&self, other: &Self) -> bool {
+        // Not by epoch: a restored site reads again an insert that its backup had yet to send.
+        let differ = |a: Mark, b: Mark| (a.writer.site, a.count) != (b.writer.site, b.count);
         self.birth
             .zip(other.birth)
-            .is_some_and(|(own, its)| own != its && !self.has_seen(its) && !other.has_seen(own))
+            .is_some_and(|(own, its)| differ(own, its) && !self.has_seen(its) && !other.has_seen(own))
     }
 
     /// Gives it the least stamp that beats the other's.

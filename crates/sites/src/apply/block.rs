@@ -7,7 +7,6 @@ use rowcast_model::{Result, UnixMicros};
 use super::judge::{Circumstances, Meeting, Verdict, judge};
 use super::offenders::Case;
 use super::{Arrival, Attempt, Origin, PutOff, table_in};
-use crate::absorb::absorb_watching;
 use crate::engine::{Operation, References, RelayedChange, Write};
 use crate::held::{self, Held};
 use crate::package::{Content, Entry};
@@ -39,6 +38,16 @@ impl<'a> Item<'a> {
 
     fn is_written(&self) -> bool {
         self.is_taken() && !self.is_same
+    }
+
+    /// The change that is here already, come back with a higher stamp.
+    fn is_restamped(&self) -> bool {
+        let Entry { version, content, .. } = self.entry();
+        self.exists == content.row().is_some()
+            && self
+                .local
+                .as_ref()
+                .is_some_and(|local| !local.is_evicted && local.version.is_same_write(version))
     }
 
     fn winner(&self) -> SiteId {
@@ -85,7 +94,7 @@ impl Attempt<'_> {
             let existing: HashSet<Key> = self.db.lock_rows(table, keys)?.into_iter().collect();
             let mut unlocked = None;
             let mut has_raced = false;
-            absorb_watching(self.db, self.site, &mut |id, key| {
+            self.absorb(&mut |id, key| {
                 let absent =
                     || keys.iter().copied().filter(|key| !existing.contains(key)).collect::<HashSet<_>>();
                 has_raced |= id == table.id && unlocked.get_or_insert_with(absent).contains(key);
@@ -286,7 +295,10 @@ impl Attempt<'_> {
 
         // A first load is no change, and neither is an eviction.
         let is_change = |item: &&Item<'_>| {
-            item.is_taken() && !item.entry().version.is_seed() && item.entry().content != Content::Evicted
+            item.is_taken()
+                && !item.is_restamped()
+                && !item.entry().version.is_seed()
+                && item.entry().content != Content::Evicted
         };
         let from = origin.source.unwrap_or(self.site.id());
         let changes: Vec<_> = items.iter().filter(is_change).map(|item| relayed(item, from)).collect();

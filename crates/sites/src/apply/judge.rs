@@ -49,20 +49,18 @@ pub(super) fn judge(local: Option<&Held>, incoming: &Version, circumstances: Cir
         && circumstances.sender.is_some_and(|(_, edge)| edge.is_to_parent)
     {
         // The parent says that the row belongs here again, and we have nothing to set against it.
-        return take(Some(local), incoming.clone(), Meeting::Succession, circumstances);
+        return replace_evicted(local, incoming, circumstances);
     }
     let are_strangers = circumstances.has_generated_key && own.is_stranger_to(incoming);
     if are_strangers && circumstances.is_eviction {
         return Verdict::NOTHING;
     }
-    if are_strangers && local.is_evicted && !incoming.is_deleted {
-        // Only a site that has the other row can park this one, so it goes on up, as it is.
-        let mut verdict = take(None, incoming.clone(), Meeting::Succession, circumstances);
-        verdict.held.iter_mut().for_each(|held| held.salt = incoming.stamp.nonce);
-        return verdict;
+    let (knows_own, is_known) = incoming.knowledge_between(own);
+    if local.is_evicted && !circumstances.is_eviction && !knows_own && !is_known {
+        // Only a site that has the other row can keep it as a loser, or park this one. So it goes on up as it is.
+        return replace_evicted(local, incoming, circumstances);
     }
 
-    let (knows_own, is_known) = (incoming.has_seen(own.mark), own.has_seen(incoming.mark));
     let is_later = incoming.stamp > own.stamp || (incoming.stamp == own.stamp && circumstances.is_eviction);
     let takes_incoming = if are_strangers && own.is_deleted != incoming.is_deleted {
         // The delete was of another thing.
@@ -97,6 +95,15 @@ pub(super) fn judge(local: Option<&Held>, incoming: &Version, circumstances: Cir
     if let Some(held) = verdict.held.as_mut().filter(|_| is_lifted) {
         // Every site needs the new stamp, the row's author too.
         (held.cut, held.source) = (circumstances.cut, None);
+    }
+    verdict
+}
+
+/// The evicted version is forgotten. This site's later writes must then not pass for successors of those in it.
+fn replace_evicted(local: &Held, incoming: &Version, circumstances: Circumstances<'_>) -> Verdict {
+    let mut verdict = take(Some(local), incoming.clone(), Meeting::Succession, circumstances);
+    if let Some(held) = verdict.held.as_mut().filter(|_| !incoming.knows_all_of(&local.version)) {
+        held.salt = local.salt.rotate_left(7) ^ incoming.stamp.nonce ^ circumstances.cut.0 as u32;
     }
     verdict
 }

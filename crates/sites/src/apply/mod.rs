@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::offenders::Case;
 pub(crate) use self::offenders::Offenders;
+use crate::absorb::absorb_watching;
 use crate::engine::{Conflict, Database, Purpose, References};
 use crate::package::Entry;
 use crate::site::{MOST_TRIES, Site};
@@ -137,6 +138,9 @@ fn attempt(
     if attempt.offenders.has_grown {
         return Ok(Ending::FoundOffenders);
     }
+    if attempt.applied.applied > 0 {
+        attempt.absorb(&mut |_, _| {})?;
+    }
     let Attempt { records, unparked, applied, .. } = attempt;
     unparked.for_each_group(BLOCK_ROWS, |(), ids| db.delete_conflicts(&ids))?;
     records.for_each_group(BLOCK_ROWS, |(), records| db.add_conflicts(&records))?;
@@ -169,6 +173,26 @@ struct Attempt<'a> {
     records: Spool<((), Conflict)>,
     unparked: Spool<((), i64)>,
     applied: Applied,
+}
+
+impl Attempt<'_> {
+    /// A row that is absent cannot be locked, so the application may insert and delete it just before we
+    /// write it. Those changes have not seen ours, so the attempt must be made again.
+    fn absorb(&mut self, watch: &mut dyn FnMut(TableId, &Key)) -> Result<()> {
+        let (own, cut, mut is_overtaken) = (self.site.id(), self.site.next_cut(), false);
+        absorb_watching(self.db, self.site, &mut |table, key, before| {
+            is_overtaken |= before.is_some_and(|held| held.cut == cut && held.version.stamp.site != own);
+            watch(table, key);
+        })?;
+        if is_overtaken {
+            return Err(Error::new(
+                ErrorKind::Busy,
+                "the application keeps writing rows that are being applied",
+            )
+            .with_fix("try again"));
+        }
+        Ok(())
+    }
 }
 
 fn table_in(plan: &Plan, id: TableId) -> Result<&Table> {
