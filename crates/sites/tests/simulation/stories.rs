@@ -1,0 +1,120 @@
+//! Short histories, most of which a seed once found. The model judges them as it does any other.
+
+use rowcast_sites::{Policy, SiteId};
+
+use crate::application::Statement::{self, Delete, Put};
+use crate::tables::{Kind, Mark, RowId};
+use crate::tree::{Schedule, Tree};
+
+const SHARED: RowId = (Kind::Shared, 1);
+const ROUTED: RowId = (Kind::Routed, 1);
+const GENERATED: RowId = (Kind::Generated, 1);
+
+/// Site 1 is central. `parents` are those of sites 2, 3 and so on.
+fn tree_of(kind: Kind, parents: &[u32]) -> Tree {
+    let tree = Tree::default();
+    tree.add_database(SiteId(1), None);
+    tree.init(SiteId(1));
+    tree.add_tables(SiteId(1), &[kind], Policy::Latest);
+    for (child, &parent) in (2..).zip(parents) {
+        tree.add_database(SiteId(child), Some(SiteId(parent)));
+        tree.join(SiteId(child));
+    }
+    tree
+}
+
+impl Tree {
+    /// Each is later than the last, by every clock.
+    fn write(&self, site: u32, statement: Statement) -> Mark {
+        let mut world = self.world.get();
+        world.tick += 10;
+        assert!(world.transact(SiteId(site), &[statement], None));
+        world.model.writes.len() - 1
+    }
+
+    fn sync_up(&self, child: u32) {
+        let parent = self.world.get().site(SiteId(child)).parent.unwrap();
+        self.sync(parent, SiteId(child), Schedule::All).unwrap();
+    }
+
+    fn mark_at(&self, site: u32, row: RowId) -> Option<Mark> {
+        self.world.get().site(SiteId(site)).store.records.get(&row).map(|record| record.mark)
+    }
+
+    fn parked_at(&self, site: u32) -> usize {
+        self.world.get().site(SiteId(site)).store.parked().count()
+    }
+}
+
+#[test]
+fn a_row_that_comes_and_goes_just_before_the_applier_inserts_it_is_a_conflict() {
+    let tree = tree_of(Kind::Shared, &[1]);
+    tree.write(2, Put(SHARED, None));
+    tree.world.get().weather.ambush = Some(("write_rows", vec![Put(SHARED, None), Delete(SHARED)]));
+    tree.sync_up(2);
+    tree.finish();
+    assert_eq!((tree.mark_at(1, SHARED), tree.world.get().totals.of("conflicts")), (None, 1));
+}
+
+#[test]
+fn a_change_that_meets_an_evicted_row_goes_on_to_where_that_row_can_be_kept() {
+    let tree = tree_of(Kind::Routed, &[1, 2]);
+    tree.write(2, Put(ROUTED, Some(2)));
+    tree.write(2, Put(ROUTED, Some(1)));
+    tree.sync_up(2);
+    assert_eq!(tree.mark_at(2, ROUTED), None);
+    let later = tree.write(3, Put(ROUTED, Some(3)));
+    tree.finish();
+    assert_eq!((tree.mark_at(1, ROUTED), tree.world.get().totals.of("conflicts")), (Some(later), 1));
+}
+
+#[test]
+fn a_site_that_has_forgotten_its_evicted_write_does_not_claim_to_have_seen_it() {
+    let tree = tree_of(Kind::Routed, &[1, 2]);
+    tree.write(3, Put(ROUTED, Some(3)));
+    tree.write(3, Put(ROUTED, Some(1)));
+    tree.sync_up(3);
+    tree.sync_up(2);
+    tree.write(2, Put(ROUTED, None));
+    tree.sync_up(3);
+    let last = tree.write(3, Put(ROUTED, None));
+    tree.finish();
+    assert_eq!((tree.mark_at(1, ROUTED), tree.world.get().totals.of("conflicts")), (Some(last), 1));
+}
+
+#[test]
+fn a_row_that_outlives_the_delete_of_another_under_its_key_is_not_journalled_again_by_its_author() {
+    let tree = tree_of(Kind::Generated, &[1]);
+    let survivor = tree.write(2, Put(GENERATED, None));
+    tree.write(1, Put(GENERATED, None));
+    tree.write(1, Delete(GENERATED));
+    tree.finish();
+    assert_eq!(tree.mark_at(1, GENERATED), Some(survivor));
+    assert_eq!(tree.world.get().site(SiteId(2)).store.entries().count(), 1);
+}
+
+#[test]
+fn an_insert_that_a_backup_had_yet_to_send_is_not_a_second_thing_after_a_restore() {
+    for later in [Delete(GENERATED), Put(GENERATED, None)] {
+        let tree = tree_of(Kind::Generated, &[1]);
+        tree.write(2, Put(GENERATED, None));
+        tree.world.get().back_up(SiteId(2));
+        tree.sync_up(2);
+        tree.write(1, later);
+        let expected = tree.mark_at(1, GENERATED);
+        tree.restore(SiteId(2));
+        tree.sync_up(2);
+        assert_eq!((tree.mark_at(2, GENERATED), tree.parked_at(1)), (expected, 0));
+        tree.finish();
+    }
+}
+
+#[test]
+fn two_inserts_under_one_generated_key_are_parked() {
+    let tree = tree_of(Kind::Generated, &[1]);
+    let marks = [1, 2].map(|site| Some(tree.write(site, Put(GENERATED, None))));
+    tree.sync_up(2);
+    assert_eq!([1, 2].map(|site| tree.mark_at(site, GENERATED)), marks);
+    assert_eq!([1, 2].map(|site| tree.parked_at(site)), [1, 1]);
+    tree.finish();
+}
