@@ -143,7 +143,8 @@ BEGIN
                        SELECT FROM pg_index WHERE indrelid = c.oid
                           AND CASE c.relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END))) END
         INTO objects, dropped, touched
-        FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary AND object_type = ANY (kinds);
+        FROM pg_event_trigger_dropped_objects()
+        WHERE NOT is_temporary AND object_type = ANY (kinds) AND strpos(object_identity, '."repl$') = 0;
     ELSE
         SELECT json_agg(DISTINCT jsonb_build_object(
                    'schema', coalesce(n.nspname, d.schema_name, (parse_ident(d.object_identity, false))[1]),
@@ -161,7 +162,8 @@ BEGIN
              AND t.oid = coalesce(i.indrelid, k.conrelid, CASE WHEN d.classid = 'pg_class'::regclass THEN d.objid END)
         LEFT JOIN pg_class root ON root.oid = pg_partition_root(t.oid)
         LEFT JOIN pg_namespace n ON n.oid = coalesce(root.relnamespace, t.relnamespace)
-        WHERE d.object_type = ANY (kinds) AND coalesce(d.schema_name, '') NOT IN ('pg_temp', 'rowcast_capture');
+        WHERE d.object_type = ANY (kinds) AND coalesce(d.schema_name, '') NOT IN ('pg_temp', 'rowcast_capture')
+          AND strpos(d.object_identity, '."repl$') = 0;
     END IF;
     IF objects IS NULL AND touched IS NULL THEN
         RETURN;

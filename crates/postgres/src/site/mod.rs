@@ -23,6 +23,8 @@ use crate::catalog::Oid;
 use crate::config::Config;
 use crate::wire::error::{INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE};
 
+/// Starts the name of each of a site's own objects. Streams leave them out.
+pub const OWN_PREFIX: &str = "repl$";
 /// How long to wait for another Rowcast process before the caller is told.
 const SITE_LOCK_PATIENCE: Duration = Duration::from_secs(300);
 /// DDL and scripts may be silent for hours. TCP's keepalives still notice a server that is gone.

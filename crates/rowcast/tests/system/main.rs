@@ -3,6 +3,7 @@
 
 mod command_line;
 mod http_port;
+mod postgres_site;
 mod postgres_source;
 mod served_sources;
 mod server_commands;

@@ -96,8 +96,8 @@ fn reshaped(site: &Site, tables: Vec<(&Table, Option<TableShape>)>) -> Option<Pl
     let differs = |(table, found): &(&Table, Option<TableShape>)| {
         let known = &table.shape;
         found.as_ref().is_some_and(|found| {
-            (&found.columns, &found.indexes, &found.foreign_keys)
-                != (&known.columns, &known.indexes, &known.foreign_keys)
+            (&found.columns, &found.indexes, &found.foreign_keys, &found.native)
+                != (&known.columns, &known.indexes, &known.foreign_keys, &known.native)
         })
     };
     (site.is_central() && tables.iter().any(differs)).then(|| {
