@@ -3,9 +3,11 @@
 
 mod command_line;
 mod http_port;
+mod postgres_site;
 mod postgres_source;
 mod served_sources;
 mod server_commands;
+mod site_commands;
 mod sql_port;
 mod sqlite_source;
 mod streams;

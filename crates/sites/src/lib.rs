@@ -1,0 +1,49 @@
+//! Two-way replication over a tree of databases. `docs/sites.md` is the manual.
+//!
+//! ```text
+//!  triggers ─▶ journal ─absorb─▶ row versions ─send─▶ package ─apply─▶ the peer's rows and versions
+//!                 └─▶ ledger ◀───────── settle ◀───── acknowledgement ──────┘
+//! ```
+//!
+//! The journal is read once, into one version for each row. What a peer lacks is every version that is
+//! newer than the cut which it has acknowledged, so neither cleanup nor a long outage changes what is sent.
+//! All I/O, time and chance come through [`engine::Database`].
+
+mod absorb;
+mod apply;
+mod cleanup;
+mod compare;
+mod edge;
+pub mod engine;
+mod exchange;
+mod held;
+mod ids;
+mod key;
+mod manage;
+mod package;
+mod parked;
+mod plan;
+mod record;
+mod resolve;
+mod shape;
+mod site;
+mod spool;
+mod status;
+mod value;
+mod verify;
+mod version;
+
+pub use cleanup::{CleanupOptions, CleanupReport, clean_up};
+pub use compare::{canonical, is_same_row, is_same_value, row_as_json};
+pub use exchange::{Imported, Journals, SyncReport, export, import, sync};
+pub use ids::{Cut, SiteId, TableId};
+pub use key::Key;
+pub use manage::{Script, TableOptions, add_tables, init, join, leave, retire, uninstall, upgrade};
+pub use package::Package;
+pub use plan::{Direction, Journal, Plan, Policy, Table};
+pub use resolve::{Keep, conflicts, resolve};
+pub use shape::{ColumnDefault, ColumnShape, ColumnType, ForeignKey, Index, ReferentialAction, TableShape};
+pub use site::Membership;
+pub use status::{EdgeStatus, Status, check, is_site, status};
+pub use value::{Row, Value};
+pub use verify::{Difference, DifferenceKind, TableComparison, VerifyOptions, VerifyReport, verify};

@@ -1,0 +1,106 @@
+//! What a tree replicates, and how. Central decides it, and it travels down with the rows.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{TableId, TableShape};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Rises with every change. Rows travel only between two sites that have the same plan.
+    pub version: u64,
+    /// Random, to tell two plans with one version apart after central has been restored.
+    pub token: u64,
+    /// How many upgrade scripts have been run.
+    pub upgrades: u64,
+    pub journals: Vec<Journal>,
+    pub tables: Vec<Table>,
+}
+
+impl Plan {
+    pub fn table(&self, id: TableId) -> Option<&Table> {
+        self.tables.iter().find(|table| table.id == id)
+    }
+
+    /// By its exact name, or else in any letter case.
+    pub fn table_named(&self, name: &str) -> Option<&Table> {
+        let exact = self.tables.iter().find(|table| table.name() == name);
+        exact.or_else(|| self.tables.iter().find(|table| table.name().eq_ignore_ascii_case(name)))
+    }
+
+    pub fn journal(&self, name: &str) -> Option<&Journal> {
+        self.journals.iter().find(|journal| journal.name == name)
+    }
+
+    pub(crate) fn tables_of<'a>(&'a self, journal: &'a Journal) -> impl Iterator<Item = &'a Table> + Clone {
+        self.tables.iter().filter(|table| table.journal == journal.name)
+    }
+
+    /// What to cover so that no table has Rowcast's triggers.
+    pub(crate) fn without_tables(&self) -> Self {
+        Self { tables: Vec::new(), journals: self.journals.clone(), ..*self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub id: TableId,
+    /// As central has it. Each site's own table has the same columns, perhaps in another order or type.
+    pub shape: TableShape,
+    /// `Journal::name`.
+    pub journal: String,
+    pub direction: Direction,
+    /// The column that holds a row's address.
+    pub route_by: Option<String>,
+    /// The user's triggers write the journal, and Rowcast makes none.
+    pub has_own_triggers: bool,
+    pub has_surrogate: bool,
+    pub policy: Policy,
+}
+
+impl Table {
+    pub fn name(&self) -> &str {
+        &self.shape.name
+    }
+
+    pub fn is_routed(&self) -> bool {
+        self.route_by.is_some() || self.has_own_triggers
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    #[default]
+    Both,
+    Down,
+    Up,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    #[default]
+    Latest,
+    Central,
+    Manual,
+}
+
+/// A journal and its ledger. Each has an archive, named as it is with `_OLD` at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Journal {
+    /// In upper case. The main journal's is empty.
+    pub name: String,
+    /// Like `REPL$CHANGELOG`. It needs no quotes, and each engine folds it as it does such names.
+    pub changes_table: String,
+    pub ledger_table: String,
+}
+
+impl Journal {
+    pub const MAIN: &str = "";
+    pub const UPGRADES: &str = "UPG";
+
+    pub fn named(name: &str) -> Self {
+        let changes_table = format!("REPL${name}CHANGELOG");
+        Self { name: name.into(), ledger_table: format!("{changes_table}DET"), changes_table }
+    }
+}
