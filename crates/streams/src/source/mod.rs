@@ -6,8 +6,10 @@ mod requests;
 mod worker;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::Sender;
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -91,6 +93,7 @@ pub(crate) struct ServedSource {
     status_changed: Condvar,
     requests: Mutex<Vec<Request>>,
     applied_scn: AtomicU64,
+    capture_thread: OnceLock<Thread>,
 }
 
 impl ServedSource {
@@ -98,8 +101,17 @@ impl ServedSource {
         let excluded = ExcludedColumns::new(settings.exclude_columns.clone()).map_err(|error| {
             error.during(format_args!("exclude_columns of the source {:?}", settings.name))
         })?;
-        let (status, retention, status_changed, requests, applied_scn) = Default::default();
-        Ok(Self { settings, status, retention, excluded, status_changed, requests, applied_scn })
+        let (status, retention, status_changed, requests, applied_scn, capture_thread) = Default::default();
+        Ok(Self {
+            settings,
+            status,
+            retention,
+            excluded,
+            status_changed,
+            requests,
+            applied_scn,
+            capture_thread,
+        })
     }
 
     pub fn name(&self) -> &str {

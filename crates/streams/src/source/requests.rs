@@ -89,6 +89,8 @@ impl ServedSource {
         let mut requests = self.requests.lock();
         requests.retain(|request| !request.is_claimed.load(Ordering::SeqCst));
         requests.push(Request { when, is_claimed: is_claimed.clone(), work });
+        // An idle session may be parked between two looks at its database.
+        self.capture_thread.get().into_iter().for_each(std::thread::Thread::unpark);
         Reply { receiver, is_claimed }
     }
 

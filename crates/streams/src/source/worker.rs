@@ -46,6 +46,7 @@ impl Worker {
     }
 
     pub fn run(mut self) {
+        self.source.capture_thread.get_or_init(std::thread::current);
         while !self.instance.stop.is_raised() {
             let outcome = catch_unwind(AssertUnwindSafe(|| self.attempt()));
             let panicked = |_| {
