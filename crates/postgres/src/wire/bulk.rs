@@ -1,8 +1,8 @@
 //! Many values in one statement: arrays as bound parameters, and `COPY`.
 
-use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_model::{Error, ErrorKind, Result, UnixMicros};
 
-use super::{Connection, Fields, LARGEST_MESSAGE_BYTES, SqlError};
+use super::{Connection, EPOCH_MICROS, Fields, LARGEST_MESSAGE_BYTES, SqlError};
 
 const COPY_MESSAGE_BYTES: usize = 256 << 10;
 
@@ -26,6 +26,14 @@ impl Parameter {
 
     pub fn text(value: &str) -> Self {
         Self { type_oid: 25, bytes: value.into() }
+    }
+
+    pub fn time(value: UnixMicros) -> Self {
+        Self { type_oid: 1184, bytes: time_bytes(value).into() }
+    }
+
+    pub fn times(values: impl IntoIterator<Item = UnixMicros>) -> Self {
+        Self::array(1185, 1184, values.into_iter().map(|value| Some(time_bytes(value))))
     }
 
     pub fn integers(values: impl IntoIterator<Item = i64>) -> Self {
@@ -67,6 +75,13 @@ impl Parameter {
         bytes[12..16].copy_from_slice(&length.to_be_bytes());
         Self { type_oid, bytes }
     }
+}
+
+/// A `timestamptz` in the binary format, or the nearest that there is.
+pub fn time_bytes(time: UnixMicros) -> [u8; 8] {
+    const EARLIEST: i64 = -211_813_488_000_000_000;
+    const LATEST: i64 = 9_223_371_331_199_999_999;
+    time.0.saturating_sub(EPOCH_MICROS).clamp(EARLIEST, LATEST).to_be_bytes()
 }
 
 /// The input of a `COPY` in the binary format.

@@ -23,9 +23,10 @@ use rowcast_model::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 
 use self::ahead::Ahead;
-pub use self::bulk::{BinaryRows, Format, Parameter};
+pub use self::bulk::{BinaryRows, Format, Parameter, time_bytes};
 pub use self::error::{SqlError, unexpected};
-pub use self::input::{EPOCH_MICROS, Input};
+use self::input::EPOCH_MICROS;
+pub use self::input::Input;
 pub use self::replication::{Progress, Received, Replication};
 use self::transport::Transport;
 use crate::config::Config;

@@ -15,11 +15,6 @@ pub const CHANGE_COLUMNS: &str = r#"id bigint NOT NULL, tablename text COLLATE "
 pub const LEDGER_COLUMNS: &str =
     "id bigint NOT NULL, replgrpid integer NOT NULL, dtype smallint NOT NULL, receipid bigint";
 
-/// Exact for any time, which a multiple of an interval is not.
-pub fn time_from_micros(micros: &str) -> String {
-    format!("('epoch'::timestamptz + ({micros} || ' microseconds')::interval)")
-}
-
 fn ledger_keys(rows: &[LedgerRow]) -> [Parameter; 2] {
     let destinations = rows.iter().map(|row| row.destination.0.into());
     [Parameter::integers(rows.iter().map(|row| row.id)), Parameter::integers(destinations)]
@@ -76,9 +71,7 @@ impl Link {
         }
         let statement = format!(
             "INSERT INTO {old_changes} ({COLUMNS}, siteid)
-             SELECT id, tablename, replid, replgrpid, op, {}, owngrpid, fromgrpid, togrpid, {site}
-             FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9) u ({COLUMNS}) ON CONFLICT DO NOTHING",
-            time_from_micros("modifydate")
+             SELECT *, {site} FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING"
         );
         let changes = || rows.changes.iter();
         let integers = |field: fn(&JournalRow) -> i64| Parameter::integers(changes().map(field));
@@ -89,7 +82,7 @@ impl Link {
                 Parameter::texts(changes().map(|change| storable(&change.replid).into_owned())),
                 integers(|change| change.replgrpid),
                 Parameter::texts(changes().map(|change| change.operation.letter())),
-                integers(|change| change.modified.0),
+                Parameter::times(changes().map(|change| change.modified)),
                 integers(|change| change.author.0.into()),
                 integers(|change| change.from.0.into()),
                 Parameter::optional_integers(
@@ -122,11 +115,10 @@ impl Link {
         let of_site = site.map_or("true".into(), |site| format!("siteid = {site}"));
         let statement = format!(
             "DELETE FROM {old_changes} WHERE ctid = ANY (ARRAY(
-                 SELECT ctid FROM {old_changes} WHERE {of_site} AND modifydate < {} ORDER BY id LIMIT $2))
-             RETURNING id",
-            time_from_micros("$1")
+                 SELECT ctid FROM {old_changes} WHERE {of_site} AND modifydate < $1 ORDER BY id LIMIT $2))
+             RETURNING id"
         );
-        let parameters = [before.0, limit.try_into().unwrap_or(i64::MAX)].map(Parameter::integer);
+        let parameters = [Parameter::time(before), Parameter::integer(limit.try_into().unwrap_or(i64::MAX))];
         let ids = self.integers(Access::ByKey, &statement, &parameters)?;
         // A restored site may have left a younger change under the same ID.
         let statement = format!(

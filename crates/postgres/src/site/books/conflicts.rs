@@ -1,9 +1,8 @@
 //! `REPL$CONFLICT`.
 
-use rowcast_model::Result;
+use rowcast_model::{Result, UnixMicros};
 use rowcast_sites::engine::{Conflict, ConflictFilter};
 
-use super::archive::time_from_micros;
 use super::journal::site_id;
 use crate::site::link::{Access, Link};
 use crate::wire::{Format, Parameter};
@@ -24,7 +23,7 @@ impl Link {
         }
         let values = format!("u.{}", COLUMNS.replace(", ", ", u."));
         let statement = statement(
-            &values.replace("u.modifydate", &time_from_micros("u.modifydate")),
+            &values,
             &format!("unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) u (id, {COLUMNS})"),
         );
         self.with_storable_text(|link, storable| {
@@ -44,7 +43,7 @@ impl Link {
                 texts(|conflict| conflict.loser_row.as_ref()),
                 texts(|conflict| Some(&conflict.status)),
                 texts(|conflict| Some(&conflict.reason)),
-                integers(|conflict| conflict.found_micros),
+                Parameter::times(conflicts.iter().map(|conflict| UnixMicros(conflict.found_micros))),
                 Parameter::binaries(conflicts.iter().map(|conflict| &conflict.detail)),
             ];
             link.change(&statement, &parameters)

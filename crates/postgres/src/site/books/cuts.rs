@@ -6,12 +6,12 @@ use rowcast_model::Result;
 use rowcast_sites::engine::{JournalRow, RelayedChange};
 use rowcast_sites::{Cut, Journal, Table};
 
-use super::journal::{COLUMNS, JournalNames, gaps_note, label, read_change, stored_time};
+use super::journal::{COLUMNS, JournalNames, gaps_note, label, read_change};
 use super::replid::{plain_text, replid_of};
 use super::untaken::{Gap, Snapshot, Untaken, runs_of};
 use crate::site::PostgresSite;
 use crate::site::link::{Access, Link};
-use crate::wire::{BinaryRows, Format, Parameter, literal};
+use crate::wire::{BinaryRows, Format, Parameter, literal, time_bytes};
 
 const GAPS: &str = "ROWS FROM (unnest($1), unnest($2)) gap (first_id, last_id)";
 
@@ -149,7 +149,7 @@ impl PostgresSite {
                     Some(storable(replid).as_bytes()),
                     Some(&replgrpid.to_be_bytes()),
                     Some(change.operation.letter().as_bytes()),
-                    Some(&stored_time(change.modified).to_be_bytes()),
+                    Some(&time_bytes(change.modified)),
                     Some(&change.author.0.to_be_bytes()),
                     Some(&change.from.0.to_be_bytes()),
                     change

@@ -1,11 +1,11 @@
 //! A journal and its ledger. A row's cut is that of the range of IDs in `REPL$CUT` which holds it.
 
-use rowcast_model::{Result, UnixMicros};
+use rowcast_model::Result;
 use rowcast_sites::engine::{JournalRow, Operation, Settlement};
 use rowcast_sites::{Cut, Journal, SiteId};
 
 use crate::site::link::{Access, Link};
-use crate::wire::{EPOCH_MICROS, Fields, Format, Parameter, literal};
+use crate::wire::{Fields, Format, Parameter, literal};
 
 pub const CUTS: &str = "repl$cut";
 pub const COLUMNS: &str = "id, tablename, replid, replgrpid, op, modifydate, owngrpid, fromgrpid, togrpid";
@@ -47,10 +47,6 @@ pub fn gaps_note(label: &str) -> String {
 
 pub fn site_id(number: i64) -> SiteId {
     u32::try_from(number).ok().filter(|id| *id <= SiteId::MAX).map_or(SiteId::NOWHERE, SiteId)
-}
-
-pub fn stored_time(time: UnixMicros) -> i64 {
-    time.0.saturating_sub(EPOCH_MICROS)
 }
 
 /// Reads `COLUMNS`.
