@@ -115,12 +115,14 @@ impl Frame for Retrial {
         Ok((parked, ids) == (self.parked, self.ids))
     }
 
-    fn close(&mut self, db: &mut dyn Database, _: &mut Site, _: &Applied) -> Result<()> {
+    fn close(&mut self, db: &mut dyn Database, site: &mut Site, _: &Applied) -> Result<()> {
         self.replaced.for_each_group(BLOCK_ROWS, |(), ids| db.delete_conflicts(&ids))?;
         self.waiting.for_each_group(BLOCK_ROWS, |table, changes| {
             let locals = held::load(db, table, &changes.iter().map(|(_, key, _)| key).collect::<Vec<_>>())?;
             let replaced = changes.iter().zip(locals).filter(|((_, _, mark), local)| {
-                local.as_ref().is_some_and(|local| local.version.has_seen(*mark))
+                // One of this site's own, lost in a restore, waits for its turn and is then kept as a conflict.
+                mark.writer.site != site.id()
+                    && local.as_ref().is_some_and(|local| local.version.has_seen(*mark))
             });
             db.delete_conflicts(&replaced.map(|((id, _, _), _)| *id).collect::<Vec<_>>())
         })

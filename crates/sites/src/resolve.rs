@@ -12,7 +12,7 @@ use crate::manage::prepare;
 use crate::package::{Content, Entry};
 use crate::record::{Kind, Loser, PARKED, REPAIRS_NOTE, RESOLVED};
 use crate::site::{Site, change, transact};
-use crate::version::{LocalWrite, Version};
+use crate::version::{LocalWrite, Version, Writer};
 use crate::{ColumnDefault, Table, Value, held, parked};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,15 +97,22 @@ fn decide(db: &mut dyn Database, site: &mut Site, id: i64, keep: Keep) -> Result
         return Err(cannot_keep(id, &decision.record.reason));
     }
     let write = LocalWrite {
-        writer: site.writer(),
+        // Of its own, so that it claims to have seen only the two sides.
+        writer: Writer { epoch: db.random() as u32, ..site.writer() },
         level: site.level_in(table),
         micros: db.now().0,
         nonce: db.random() as u32,
         is_delete: content == Content::Deleted,
         address: kept.address,
     };
-    let mut both = own.filter(|own| own.stamp > lost.stamp).unwrap_or(lost).clone();
-    own.into_iter().chain([lost]).for_each(|side| both.learn_from(side));
+    let mut both = lost.clone();
+    if let Some(local) = &local {
+        both.stamp = both.stamp.max(local.version.stamp.clone());
+        // Nobody here can see an evicted row, so the site that has it must keep it as a conflict.
+        if !local.is_evicted {
+            both.learn_from(&local.version);
+        }
+    }
     let has_moved = kept.has_moved || own.is_some_and(|own| own.address != lost.address);
     let version = Version { birth: kept.birth, has_moved, ..Version::written(Some(&both), &write) };
 

@@ -270,7 +270,14 @@ impl Attempt<'_> {
                 continue;
             }
             item.arrival.parked_id.map_or(Ok(()), |id| self.unparked.push(&((), id)))?;
-            if item.verdict.meeting == Meeting::Conflict && !item.verdict.takes_incoming && !item.is_same {
+            // A restored site's lost write may seem to have been seen by one that it made before it knew.
+            let is_in_doubt = item.arrival.parked_id.is_some()
+                && item.entry().version.stamp.site == self.site.id()
+                && !item.is_restamped();
+            if (item.verdict.meeting == Meeting::Conflict || is_in_doubt)
+                && !item.verdict.takes_incoming
+                && !item.is_same
+            {
                 self.record_conflict(table, loser(), item.winner())?;
             }
         }

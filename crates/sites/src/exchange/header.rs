@@ -67,6 +67,10 @@ impl Site {
         self.admit(header)?;
         let (peer, mut findings) = (header.from, Vec::new());
         let generation = self.edge(peer)?.generation;
+        // It has lost an epoch, so it was restored again, perhaps before the merge had carried anything.
+        if header.receivers_id_epoch > self.identity.id_epoch {
+            findings.push(self.begin_epoch(db, header)?);
+        }
         if header.generation < generation {
             return Ok(findings);
         }

@@ -1,10 +1,12 @@
 //! Short histories, most of which a seed once found. The model judges them as it does any other.
 
-use rowcast_sites::{Policy, SiteId};
+use rowcast_sites::{Keep, Policy, SiteId};
 
 use crate::application::Statement::{self, Delete, Put};
+use crate::model::loser_of;
 use crate::tables::{Kind, Mark, RowId};
 use crate::tree::{Schedule, Tree};
+use crate::world::Fault;
 
 const SHARED: RowId = (Kind::Shared, 1);
 const ROUTED: RowId = (Kind::Routed, 1);
@@ -116,5 +118,57 @@ fn two_inserts_under_one_generated_key_are_parked() {
     tree.sync_up(2);
     assert_eq!([1, 2].map(|site| tree.mark_at(site, GENERATED)), marks);
     assert_eq!([1, 2].map(|site| tree.parked_at(site)), [1, 1]);
+    tree.finish();
+}
+
+#[test]
+fn a_decision_at_a_site_that_a_row_has_left_does_not_overwrite_it_unseen() {
+    let mut tree = tree_of(Kind::Routed, &[1]);
+    let loser = tree.write(2, Put(ROUTED, None));
+    tree.write(1, Put(ROUTED, Some(2)));
+    let parcel = tree.export(SiteId(1), SiteId(2), Schedule::All).unwrap();
+    tree.import(&parcel);
+    tree.write(1, Put(ROUTED, Some(1)));
+    tree.sync_up(2);
+    assert!(tree.resolve(SiteId(2), 1, Keep::Loser));
+    tree.finish();
+    assert_eq!(tree.mark_at(1, ROUTED), Some(loser));
+}
+
+#[test]
+fn a_site_that_is_restored_again_in_the_middle_of_its_merge_starts_another_epoch() {
+    for (restored, commits) in [1, 2].into_iter().flat_map(|site| (0..20).map(move |commits| (site, commits)))
+    {
+        let tree = tree_of(Kind::Shared, &[1]);
+        tree.world.get().back_up(SiteId(restored));
+        let forgotten = tree.write(restored, Put(SHARED, None));
+        tree.sync_up(2);
+        tree.restore(SiteId(restored));
+        tree.world.get().weather.fault = Some((Fault::LostAnswer, commits));
+        tree.sync(SiteId(1), SiteId(2), Schedule::All);
+        tree.restore(SiteId(restored));
+        tree.write(restored, Put(SHARED, None));
+        tree.finish();
+        let world = tree.world.get();
+        let mut conflicts = world.sites.values().flat_map(|site| site.store.conflicts.values());
+        assert!(conflicts.any(|conflict| loser_of(conflict) == Some(forgotten)));
+    }
+}
+
+#[test]
+fn a_parked_write_that_its_restored_author_forgot_is_kept_when_another_site_decides() {
+    let tree = tree_of(Kind::Generated, &[1, 2]);
+    tree.world.get().back_up(SiteId(2));
+    tree.write(2, Put(GENERATED, None));
+    tree.sync_up(3);
+    tree.restore(SiteId(2));
+    let chosen = tree.write(2, Put(GENERATED, None));
+    tree.write(1, Put(GENERATED, None));
+    tree.sync_up(2);
+    tree.sync_up(3);
+    assert!(tree.resolve(SiteId(1), 1, Keep::Loser));
+    tree.sync_up(2);
+    tree.sync_up(3);
+    assert_eq!(tree.mark_at(3, GENERATED), Some(chosen));
     tree.finish();
 }

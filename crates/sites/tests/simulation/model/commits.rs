@@ -180,7 +180,8 @@ impl World {
                 continue;
             };
             for (_, entry) in journal.entries.iter().filter(|(id, _)| !old.entries.contains_key(id)) {
-                let is_eviction = entry.row.0 == Kind::Routed && entry.operation == Operation::Delete;
+                // An evicted row comes back when the site that it is for joins below.
+                let is_eviction = entry.row.0 == Kind::Routed && entry.operation != Operation::Update;
                 let may_return = is_eviction
                     || self.is_contested(entry.row)
                     || !self.model.restored.is_empty()

@@ -105,7 +105,7 @@ impl World {
     }
 
     pub fn note_restore(&mut self, site: SiteId, before: &Store) {
-        self.model.restored.insert(site);
+        let is_again = !self.model.restored.insert(site);
         let surviving = self.surviving_marks();
         for mark in marks_in(before).filter(|mark| !surviving.contains(mark)) {
             self.model.writes[mark].may_vanish = true;
@@ -120,7 +120,8 @@ impl World {
             .edges()
             .into_iter()
             .filter(|(a, b)| [*a, *b].contains(&site) && self.model.restored.is_superset(&[*a, *b].into()));
-        let unwitnessed: Vec<_> = edges.flat_map(<[_; 2]>::from).collect();
+        // A site that goes back twice cannot tell whether one of the writes that it forgot had seen another.
+        let unwitnessed: Vec<_> = edges.flat_map(<[_; 2]>::from).chain(is_again.then_some(site)).collect();
         for (mark, write) in
             self.model.writes.iter_mut().enumerate().filter(|(_, write)| unwitnessed.contains(&write.author))
         {
