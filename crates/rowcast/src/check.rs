@@ -17,7 +17,7 @@ pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let lists = arguments.filter.lists()?;
-    let findings = match source.check(&lists).map(|for_streams| sites::check(&arguments.url, for_streams)) {
+    let findings = match sites::check(&arguments.url, source.check(&lists)) {
         Err(error) if arguments.json => vec![error.into()],
         findings => findings?,
     };

@@ -1,27 +1,36 @@
 //! What `check` and `uninstall` do for a site.
 
 use rowcast_capture::{Finding, Level};
-use rowcast_model::Result;
+use rowcast_model::{ErrorKind, Result};
 use rowcast_sites::{Membership, Status};
 
 use super::location;
 use super::output::{count, tell, with_progress};
 
 /// A site is ready whatever streams would need of it, so their problems are only warnings there.
-pub fn check(url: &str, for_streams: Vec<Finding>) -> Vec<Finding> {
-    let was_reached = for_streams.iter().all(|finding| finding.level != Level::Problem);
-    let mut findings = match location::open(url).and_then(|mut site| rowcast_sites::check(&mut *site)) {
+pub fn check(url: &str, for_streams: Result<Vec<Finding>>) -> Result<Vec<Finding>> {
+    // No second wait for a server that does not answer.
+    if for_streams.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
+        return for_streams;
+    }
+    let Ok(mut site) = location::open(url) else { return for_streams };
+    let mut findings = match rowcast_sites::check(&mut *site) {
         Ok(findings) if findings.is_empty() => return for_streams,
         Ok(findings) => findings,
-        Err(error) if was_reached => vec![error.into()],
-        Err(_) => return for_streams,
+        Err(error) => {
+            // It may be no site at all, so nothing is held back.
+            let mut findings = for_streams?;
+            findings.extend(Some(Finding::from(error)).filter(|problem| !findings.contains(problem)));
+            return Ok(findings);
+        }
     };
+    let for_streams = for_streams.unwrap_or_else(|error| vec![error.into()]);
     let lacks = for_streams.into_iter().filter(|finding| finding.level != Level::Ok);
     findings.extend(lacks.map(|finding| Finding {
         fix: finding.fix,
         ..Finding::warning(format!("for streams and tail only: {}", finding.message))
     }));
-    findings
+    Ok(findings)
 }
 
 pub fn uninstall(url: &str) -> Result<Vec<String>> {
