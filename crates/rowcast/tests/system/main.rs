@@ -8,5 +8,6 @@ mod postgres_source;
 mod served_sources;
 mod server_commands;
 mod site_commands;
+mod sites;
 mod sqlite_source;
 mod support;

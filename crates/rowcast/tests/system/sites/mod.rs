@@ -1,0 +1,31 @@
+//! Trees of sites, through the binary. Each story is written once, and runs on each mix of engines.
+
+/// Makes a test of each story for each mix.
+macro_rules! on_each_mix {
+    ($($story:ident),+ $(,)?) => {
+        on_each_mix!(@mix postgres_above_sqlite, Postgres, Sqlite, $($story),+);
+        on_each_mix!(@mix sqlite_above_postgres, Sqlite, Postgres, $($story),+);
+    };
+    (@mix $name:ident, $upper:ident, $lower:ident, $($story:ident),+) => {
+        mod $name {
+            use crate::support::tree::Engine;
+            $(#[test]
+            fn $story() {
+                super::$story(super::Mix { upper: Engine::$upper, lower: Engine::$lower });
+            })+
+        }
+    };
+}
+
+mod cleanup;
+mod conflicts;
+mod harness;
+mod journal;
+mod load;
+mod membership;
+mod parking;
+mod restore;
+mod routing;
+mod samples;
+mod upgrades;
+mod verify;
