@@ -253,7 +253,7 @@ pub struct VerifyArguments {
     /// Only these tables, as in: orders,sales."Order Lines"
     #[arg(long, value_name = "LIST")]
     pub tables: Vec<NameList>,
-    /// Make B match A; a site keeps what is overwritten among its conflicts
+    /// Make B match A; what is overwritten is kept among its conflicts
     #[arg(long)]
     pub repair: bool,
     /// Report as JSON
