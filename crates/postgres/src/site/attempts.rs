@@ -32,7 +32,7 @@ impl Link {
         &mut self,
         mut work: impl FnMut(&mut Self, fn(&str) -> Cow<'_, str>) -> Result<(), SqlError>,
     ) -> Result<()> {
-        if matches!(self.facts.encoding.as_str(), "UTF8" | "SQL_ASCII") {
+        if self.takes_any_character() {
             return Ok(work(self, without_nul)?);
         }
         match self.attempt(|link| work(link, without_nul)) {

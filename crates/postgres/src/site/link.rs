@@ -77,6 +77,10 @@ impl Link {
         Ok(Self { connection: Some(connection), facts, access: Some(Access::Free) })
     }
 
+    pub fn takes_any_character(&self) -> bool {
+        matches!(self.facts.encoding.as_str(), "UTF8" | "SQL_ASCII")
+    }
+
     pub fn is_standby(&self) -> bool {
         self.facts.is_standby
     }
@@ -223,6 +227,11 @@ impl Link {
 
     pub fn count(&mut self, sql: &str, parameters: &[Parameter]) -> Result<u64> {
         Ok(self.integers(Access::ByKey, sql, parameters)?.pop().unwrap_or_default() as u64)
+    }
+
+    /// The server works on while we prepare the next statement, whose error this one's becomes.
+    pub fn copy_ahead(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
+        self.with(|connection| connection.copy_ahead(sql, data))
     }
 
     pub fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {

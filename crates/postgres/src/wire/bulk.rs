@@ -1,8 +1,10 @@
 //! Many values in one statement: arrays as bound parameters, and `COPY`.
 
+use std::time::Instant;
+
 use rowcast_model::{Error, ErrorKind, Result, UnixMicros};
 
-use super::{Connection, EPOCH_MICROS, Fields, LARGEST_MESSAGE_BYTES, SqlError};
+use super::{Ahead, Connection, EPOCH_MICROS, Fields, LARGEST_MESSAGE_BYTES, SqlError};
 
 const COPY_MESSAGE_BYTES: usize = 256 << 10;
 
@@ -162,6 +164,18 @@ impl Connection {
 
     /// Runs a `COPY ... FROM STDIN`. A server that has refused the statement ignores the data.
     pub fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
+        self.send_copy(sql, data)?;
+        self.read_answer(|_| Ok(()))
+    }
+
+    /// As `copy_in`, but does not wait. The next statement does, and fails if this one has.
+    pub fn copy_ahead(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
+        self.send_copy(sql, data)?;
+        self.ahead = Ahead::SentAt(Instant::now());
+        Ok(())
+    }
+
+    fn send_copy(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
         self.await_ahead()?;
         self.send_query(sql)?;
         let mut out = Vec::new();
@@ -170,7 +184,6 @@ impl Connection {
             push_message(&mut out, b'd', |out| out.extend_from_slice(chunk));
             self.send(&out)?;
         }
-        self.send(b"c\0\0\0\x04")?;
-        self.read_answer(|_| Ok(()))
+        Ok(self.send(b"c\0\0\0\x04")?)
     }
 }

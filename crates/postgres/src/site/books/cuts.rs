@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rowcast_model::Result;
 use rowcast_sites::engine::{JournalRow, RelayedChange};
-use rowcast_sites::{Cut, Journal, Table};
+use rowcast_sites::{Cut, Journal, SiteId, Table};
 
 use super::journal::{COLUMNS, JournalNames, gaps_note, label, read_change};
 use super::replid::{plain_text, replid_of};
@@ -62,7 +62,13 @@ impl PostgresSite {
         Ok(())
     }
 
-    fn give_cut(&mut self, journal: &Journal, ids: impl IntoIterator<Item = i64>, cut: Cut) -> Result<()> {
+    fn give_cut(
+        &mut self,
+        journal: &Journal,
+        ids: impl IntoIterator<Item = i64>,
+        cut: Cut,
+        source: Option<SiteId>,
+    ) -> Result<()> {
         let runs = runs_of(ids);
         if runs.is_empty() {
             return Ok(());
@@ -70,10 +76,11 @@ impl PostgresSite {
         let (untaken, link) = self.untaken(journal)?;
         untaken.remove(&runs);
         let JournalNames { cuts, label, .. } = link.journal(journal);
+        let source = source.map_or("NULL".into(), |site| site.to_string());
         let (firsts, lasts) = (runs.iter().map(|run| run.0), runs.iter().map(|run| run.1));
         Ok(link.change(
             &format!(
-                "INSERT INTO {cuts} (journal, first_id, last_id, cut) SELECT {label}, gap.*, $3 FROM {GAPS}"
+                "INSERT INTO {cuts} (journal, first_id, last_id, cut, source) SELECT {label}, gap.*, $3, {source} FROM {GAPS}"
             ),
             &[Parameter::integers(firsts), Parameter::integers(lasts), Parameter::integer(cut.0 as i64)],
         )?)
@@ -95,7 +102,7 @@ impl PostgresSite {
             Ok(())
         })?;
         let last_id = changes.last().map_or(0, |change| change.id);
-        self.give_cut(journal, changes.iter().map(|change| change.id), cut)?;
+        self.give_cut(journal, changes.iter().map(|change| change.id), cut, None)?;
         let (untaken, _) = self.untaken(journal)?;
         untaken.close(if changes.len() < limit { i64::MAX } else { last_id });
         if has_one_snapshot {
@@ -139,6 +146,12 @@ impl PostgresSite {
             changes.len()
         );
         let ids = self.link.integers(Access::ByKey, &draw, &[])?;
+        // Nearly always they all come from one neighbour.
+        let source = changes
+            .first()
+            .map(|change| change.from)
+            .filter(|from| changes.iter().all(|change| change.from == *from));
+        self.give_cut(journal, ids.iter().copied(), cut, source)?;
         let table_name = table.map_or("REPL$UPGRADE", Table::name);
         self.link.with_storable_text(|link, storable| {
             let mut rows = BinaryRows::new();
@@ -159,11 +172,12 @@ impl PostgresSite {
                         .map(|bytes| &bytes[..]),
                 ]);
             }
-            link.copy_in(
+            let copy = if link.takes_any_character() { Link::copy_ahead } else { Link::copy_in };
+            copy(
+                link,
                 &format!("COPY {} ({COLUMNS}) FROM STDIN (FORMAT binary)", names.changes),
                 &rows.finish(),
             )
-        })?;
-        self.give_cut(journal, ids, cut)
+        })
     }
 }

@@ -83,6 +83,11 @@ impl Link {
         let sites = |sites: &[SiteId]| sites.iter().map(SiteId::to_string).collect::<Vec<_>>().join(",");
         let is_allowed = (settlement.addresses)
             .map_or("true".into(), |allowed| format!("togrpid = ANY ('{{{}}}')", sites(allowed)));
+        // What came from the destination gets no ledger row, and matters only if it supersedes something else.
+        let in_cuts = format!("journal || '' = {label} AND cut > {after} AND cut <= {through}");
+        let lowest = format!(
+            "SELECT min(first_id + 0) FROM {cuts} WHERE {in_cuts} AND source IS DISTINCT FROM {destination}"
+        );
         let statement = format!(
             r#"INSERT INTO {ledger} (id, replgrpid, dtype)
                SELECT id, {destination}, is_superseded::int FROM (
@@ -90,7 +95,7 @@ impl Link {
                           lead(true, 1, false) OVER (PARTITION BY replid, replgrpid, folded ORDER BY id) AS is_superseded
                    FROM {cuts}, LATERAL (
                        SELECT *, lower(tablename) AS folded FROM {changes} WHERE id BETWEEN first_id AND last_id OFFSET 0) j
-                   WHERE journal || '' = {label} AND cut > {after} AND cut <= {through} AND folded = ANY ($1)) settled
+                   WHERE {in_cuts} AND first_id >= ({lowest}) AND folded = ANY ($1)) settled
                WHERE fromgrpid <> {destination} AND (togrpid IS NULL OR {is_allowed})
                ORDER BY id"#
         );

@@ -4,10 +4,9 @@ CREATE TABLE IF NOT EXISTS {versions} (
     cut bigint NOT NULL,
     table_id integer NOT NULL,
     source integer,
-    row_key bytea NOT NULL,
+    row_key bytea PRIMARY KEY,
     detail bytea NOT NULL,
-    long_key bytea,
-    PRIMARY KEY (table_id, row_key));
+    long_key bytea);
 CREATE INDEX IF NOT EXISTS repl$version_cut ON {versions} (cut);
 
 CREATE TABLE IF NOT EXISTS {cuts} (
@@ -15,6 +14,7 @@ CREATE TABLE IF NOT EXISTS {cuts} (
     first_id bigint NOT NULL,
     last_id bigint NOT NULL,
     cut bigint NOT NULL,
+    source integer,
     PRIMARY KEY (journal, last_id));
 CREATE INDEX IF NOT EXISTS repl$cut_cut ON {cuts} (cut);
 

@@ -1,16 +1,27 @@
 DECLARE
     "new id" text; "new site" bigint; "new address" bigint;
     "old id" text; "old site" bigint; "old address" bigint;
-    "row values" text;
+    "has columns" boolean; "row values" text;
 BEGIN
-    -- This block writes nothing, so it uses up no transaction number. It fails if a column has been
-    -- renamed, dropped or retyped, even in a statement's trigger, where NEW is all NULL.
-    BEGIN
-        {assignments}
-    EXCEPTION WHEN OTHERS THEN
-        "row values" := '';
-    END;
-    IF "row values" IS NOT NULL OR TG_OP = 'TRUNCATE' THEN
+    -- The blocks that catch errors write nothing, so they use up no transaction numbers. They fail if a column
+    -- has been renamed, dropped or retyped, even in a statement's trigger, where NEW is all NULL.
+    IF TG_NAME = 'REPL$INSERT' THEN
+        BEGIN
+            "has columns" := num_nulls({new_columns}) > 0;
+        EXCEPTION WHEN OTHERS THEN NULL;
+        END;
+        IF "has columns" THEN
+            INSERT INTO {journal} (tablename, op, replid, replgrpid, togrpid) SELECT {table_name}, 'I', {inserted} FROM inserted r;
+            RETURN NULL;
+        END IF;
+    ELSIF TG_LEVEL = 'ROW' THEN
+        BEGIN
+            {assignments}
+            "has columns" := true;
+        EXCEPTION WHEN OTHERS THEN NULL;
+        END;
+    END IF;
+    IF "has columns" IS NULL THEN
         SELECT format({template}, VARIADIC array_agg(coalesce('r.' || quote_ident(a.attname), 'NULL::bigint') ORDER BY c.place))
         INTO "row values"
         FROM unnest({names}::name[], {numbers}::int2[]) WITH ORDINALITY c (name, number, place)
@@ -44,9 +55,7 @@ BEGIN
             RETURN NULL;
         END IF;
     END IF;
-    IF TG_LEVEL = 'STATEMENT' THEN
-        INSERT INTO {journal} (tablename, op, replid, replgrpid, togrpid) SELECT {table_name}, 'I', {inserted} FROM inserted r;
-    ELSIF "new id" = "old id" AND "new site" = "old site" THEN
+    IF "new id" = "old id" AND "new site" = "old site" THEN
         INSERT INTO {journal} (tablename, op, replid, replgrpid, togrpid) VALUES ({table_name}, 'U', "new id", "new site", "new address");
     ELSE
         IF "old id" IS NOT NULL AND "old site" IS NOT NULL THEN

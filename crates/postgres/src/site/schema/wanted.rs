@@ -140,11 +140,13 @@ pub fn table_function(table: &Table, relation: &Relation, journal: &JournalNames
             assignments += &format!("\"{row} {variable}\" := {value}; ");
         }
     }
+    let new_columns: Vec<String> = columns.iter().map(|column| format!("new.{}", column.quoted())).collect();
     let array = |item: &dyn Fn(&Column) -> String| {
         format!("ARRAY[{}]", columns.iter().map(|column| item(column)).collect::<Vec<_>>().join(", "))
     };
     let names = [
         ("assignments", assignments.trim_end()),
+        ("new_columns", &new_columns.join(", ")),
         ("inserted", &of_row("r").join(", ")),
         ("template", &literal(values(&|n, _| format!("%{}$s", n + 1)).join(", "))),
         ("names", &array(&|column| literal(&column.name))),
@@ -194,11 +196,23 @@ fn has_plain_text(column: &Column) -> bool {
 /// `REPLID` is NULL for a row that is all NULL.
 fn journal_values(table: &Table, columns: &[&Column], references: &[String]) -> [String; 3] {
     let is_integer = |column: &Column| matches!(column.kind(), ColumnType::Integer { .. });
-    // A user's cast to text would run with our rights, and differ from what we read. `concat` uses none.
+    // A cast to text may differ from the text that we read, as for `inet`. That of `concat` never does.
     let text = |reference: &String| format!("concat({reference})");
     let (key, route) = references.split_at(table.shape.key.len().min(references.len()));
+    let address = route.first().map_or(NO_ADDRESS.into(), |route| {
+        let number = format!("{}::numeric", text(route));
+        format!(
+            "CASE WHEN num_nulls({route}) = 1 THEN NULL WHEN {} COLLATE \"C\" !~ '^ *[0-9]{{1,10}}([.]0{{0,40}})? *$' THEN 0 \
+             WHEN {number} <= {} THEN {number}::bigint ELSE 0 END",
+            text(route),
+            SiteId::MAX
+        )
+    });
     let (id, site) = match key {
         [id, site] if table.has_surrogate => (text(id), format!("{site}::bigint")),
+        [only] if columns.first().is_some_and(|column| is_integer(column)) => {
+            return [format!("{only}::text"), "0".into(), address];
+        }
         [only] => (text(only), "0".into()),
         _ => {
             let element = |(reference, column): (&String, &&Column)| match is_integer(column) {
@@ -209,15 +223,6 @@ fn journal_values(table: &Table, columns: &[&Column], references: &[String]) -> 
             (format!("concat('[', {}, ']')", elements.join(", ',', ")), "0".into())
         }
     };
-    let address = route.first().map_or(NO_ADDRESS.into(), |route| {
-        let number = format!("{}::numeric", text(route));
-        format!(
-            "CASE WHEN num_nulls({route}) = 1 THEN NULL WHEN {} COLLATE \"C\" !~ '^ *[0-9]{{1,10}}([.]0{{0,40}})? *$' THEN 0 \
-             WHEN {number} <= {} THEN {number}::bigint ELSE 0 END",
-            text(route),
-            SiteId::MAX
-        )
-    });
     [format!("CASE WHEN num_nulls({}) = 0 THEN {id} END", key.join(", ")), site, address]
 }
 

@@ -146,3 +146,13 @@ fn a_character_that_the_encoding_lacks_parks_its_row_alone() {
     central.sync(&branch);
     assert_same(&central, &branch, "words", 0);
 }
+
+#[test]
+fn a_key_longer_than_an_index_entry_travels() {
+    let (central, branch) = pair("CREATE TABLE words (word text PRIMARY KEY, n int)");
+    central.run("INSERT INTO words SELECT repeat('a:', 5000) || i, i FROM generate_series(1, 3) i");
+    central.sync(&branch);
+    branch.run("UPDATE words SET n = 7 WHERE n = 1; DELETE FROM words WHERE n = 2");
+    central.sync(&branch);
+    assert_same(&central, &branch, "words", 2);
+}
