@@ -9,5 +9,6 @@ mod served_sources;
 mod server_commands;
 mod site_commands;
 mod sites;
+mod sqlite_site;
 mod sqlite_source;
 mod support;

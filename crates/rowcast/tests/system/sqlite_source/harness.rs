@@ -32,6 +32,19 @@ pub fn connect(path: &Path) -> Connection {
     connection
 }
 
+/// Runs SQL in the `sqlite3` program, which is another and mostly an older SQLite than ours.
+#[track_caller]
+pub fn run_in_shell(path: &Path, sql: &str) {
+    let program = std::env::var_os("ROWCAST_TEST_SQLITE3").unwrap_or("sqlite3".into());
+    let mut command = Command::new(program);
+    command.args(["-init", "/dev/null", "-batch", "-bail"]).arg(path);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut shell = command.spawn().expect("the sqlite3 program is installed");
+    writeln!(shell.stdin.take().unwrap(), ".timeout 60000\n{sql};").unwrap();
+    let output = shell.wait_with_output().unwrap();
+    assert!(output.status.success(), "{sql}\n{}", String::from_utf8_lossy(&output.stderr));
+}
+
 impl App {
     pub fn new(schema: &str) -> Self {
         Self::in_mode("wal", schema)
@@ -51,17 +64,9 @@ impl App {
         self.connection.execute_batch(sql).unwrap();
     }
 
-    /// Runs SQL in the `sqlite3` program, which is another and mostly an older SQLite than ours.
     #[track_caller]
     pub fn run_in_shell(&self, sql: &str) {
-        let program = std::env::var_os("ROWCAST_TEST_SQLITE3").unwrap_or("sqlite3".into());
-        let mut command = Command::new(program);
-        command.args(["-init", "/dev/null", "-batch", "-bail"]).arg(&self.path);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let mut shell = command.spawn().expect("the sqlite3 program is installed");
-        writeln!(shell.stdin.take().unwrap(), ".timeout 60000\n{sql};").unwrap();
-        let output = shell.wait_with_output().unwrap();
-        assert!(output.status.success(), "{sql}\n{}", String::from_utf8_lossy(&output.stderr));
+        run_in_shell(&self.path, sql);
     }
 
     #[track_caller]
