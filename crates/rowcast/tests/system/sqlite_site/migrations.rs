@@ -87,7 +87,7 @@ fn uninstall_leaves_the_schema_as_it_was_and_the_file_sound() {
 
         site.command(&["uninstall"], &[]).run().succeeded();
         assert_eq!(schema(&site), before);
-        application.run("INSERT INTO log VALUES ('b'); CREATE TABLE later(id INTEGER PRIMARY KEY AUTOINCREMENT); INSERT INTO later DEFAULT VALUES");
+        application.run("INSERT INTO log(line) VALUES ('b'); CREATE TABLE later(id INTEGER PRIMARY KEY AUTOINCREMENT); INSERT INTO later DEFAULT VALUES");
         assert_eq!(site.lines("PRAGMA integrity_check"), ["ok"]);
     }
 }
