@@ -184,6 +184,12 @@ impl Link {
         self.with(|connection| connection.all(sql))
     }
 
+    /// As `all`, for the catalog queries of every sync. After a join the catalog's statistics lag too.
+    pub fn all_by_key<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>, SqlError> {
+        self.plan(Access::ByKey)?;
+        self.with(|connection| connection.all(sql))
+    }
+
     pub fn one<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T, SqlError> {
         Ok(self.all(sql)?.pop().ok_or_else(|| unexpected("an empty answer"))?)
     }

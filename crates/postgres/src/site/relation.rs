@@ -149,14 +149,14 @@ impl PostgresSite {
         if let Some(names) = &self.transaction.catalog.names {
             return Ok(names.clone());
         }
-        let tables: Vec<(Oid, String, String, bool)> = self.link.all(&format!(
+        let tables: Vec<(Oid, String, String, bool)> = self.link.all_by_key(&format!(
             "SELECT json_build_array(c.oid::int8, nspname, relname, EXISTS (
-                 SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'))
-             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                 SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e' OFFSET 0))
+             FROM pg_class c, LATERAL (SELECT nspname FROM pg_namespace WHERE oid = relnamespace OFFSET 0) n
              WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' AND c.oid >= 16384
                AND nspname <> 'information_schema' AND relname NOT ILIKE 'repl$%' AND NOT EXISTS (
                    SELECT FROM pg_description
-                   WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND description = '{OWN_COMMENT}')
+                   WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND description = '{OWN_COMMENT}' OFFSET 0)
              ORDER BY nspname <> {}, nspname, relname",
             literal(&self.link.facts.schema)
         ))?;
@@ -182,7 +182,7 @@ impl PostgresSite {
             oids.iter().flatten().copied().filter(|oid| !cache.contains_key(oid)).collect();
         if !unread.is_empty() {
             let query = include_str!("relation.sql").replace("{oids}", &oid_array(unread));
-            let relations: Vec<Relation> = self.link.all(&query)?;
+            let relations: Vec<Relation> = self.link.all_by_key(&query)?;
             cache.extend(relations.into_iter().map(|relation| (relation.oid, Arc::new(relation))));
         }
         Ok(oids.into_iter().map(|oid| cache.get(&oid?).cloned()).collect())

@@ -3,7 +3,8 @@ SELECT json_build_object(
     'name', format('%I.%I', n.nspname, c.relname),
     'owner', c.relowner::regrole::text,
     'is_partitioned', c.relkind = 'p',
-    'has_relatives', c.relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent)),
+    'has_relatives', c.relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)
+        OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
     'hides_rows', row_security_active(c.oid),
     'partitions', CASE WHEN c.relkind <> 'p' THEN '[]' ELSE (
         SELECT coalesce(json_agg(json_build_array(p.oid::int8, p.oid::regclass::text) ORDER BY p.oid), '[]')
@@ -29,18 +30,17 @@ SELECT json_build_object(
             'sequence', CASE WHEN a.attidentity <> '' OR a.atthasdef THEN (
                 SELECT json_build_object('name', s.seqrelid::regclass::text, 'max', s.seqmax, 'step', s.seqincrement)
                 FROM pg_sequence s
-                WHERE s.seqrelid = CASE WHEN a.attidentity <> ''
+                WHERE s.seqrelid = (SELECT CASE WHEN a.attidentity <> ''
                     THEN pg_get_serial_sequence(c.oid::regclass::text, a.attname)::regclass::oid
-                    ELSE (SELECT min(p.refobjid) FROM pg_attrdef d
-                          JOIN pg_depend p ON p.classid = 'pg_attrdef'::regclass AND p.objid = d.oid
-                          WHERE d.adrelid = c.oid AND d.adnum = a.attnum
-                            AND p.refclassid = 'pg_class'::regclass AND p.refobjid <> c.oid) END) END)
+                    ELSE (SELECT min(refobjid) FILTER (WHERE refclassid = 'pg_class'::regclass AND refobjid <> c.oid)
+                          FROM pg_depend WHERE classid = 'pg_attrdef'::regclass
+                           AND objid = (SELECT oid FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum)) END)) END)
         FROM pg_attribute a, LATERAL (
             WITH RECURSIVE under AS (
                 SELECT oid, typtype, typelem, typbasetype, typtypmod, a.atttypmod AS modifier FROM pg_type WHERE oid = a.atttypid
                 UNION ALL
                 SELECT t.oid, t.typtype, t.typelem, t.typbasetype, t.typtypmod, under.typtypmod
-                FROM under JOIN pg_type t ON t.oid = under.typbasetype)
+                FROM under, LATERAL (SELECT * FROM pg_type WHERE oid = under.typbasetype OFFSET 0) t WHERE under.typtype = 'd')
             SELECT * FROM under WHERE typtype <> 'd') base
         WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
         ORDER BY a.attnum))

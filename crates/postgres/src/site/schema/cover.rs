@@ -67,12 +67,12 @@ fn is_open(plan: &Plan, journal: &Journal) -> bool {
 
 impl PostgresSite {
     pub(super) fn present_functions(&mut self) -> Result<Vec<Present>> {
-        Ok(self.link.all(&format!(
+        Ok(self.link.all_by_key(&format!(
             r#"SELECT json_build_object('name', proname, 'header', split_part(prosrc, E'\n', 1), 'triggers', ARRAY(
                    SELECT json_build_object('name', tgname, 'table', tgrelid::regclass::text, 'firing', tgenabled,
                                             'is_clone', tgparentid <> 0, 'on_insert', tgtype & 4 <> 0)
-                   FROM pg_depend d JOIN pg_trigger t ON d.classid = 'pg_trigger'::regclass AND t.oid = d.objid
-                   WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid))
+                   FROM (SELECT * FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = p.oid OFFSET 0) d,
+                   LATERAL (SELECT * FROM pg_trigger WHERE oid = d.objid OFFSET 0) t WHERE d.classid = 'pg_trigger'::regclass))
                FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
                WHERE proname >= 'repl$' AND proname < 'repl%' AND nspname = {} AND starts_with(prosrc, '-- Made by Rowcast')"#,
             literal(&self.link.facts.schema)

@@ -1,3 +1,4 @@
+-- The casts of `conparentid` keep the planner from its index, in which nearly every entry is 0.
 SELECT json_build_object(
     'oid', c.oid::int8,
     'defaults', (
@@ -21,7 +22,7 @@ SELECT json_build_object(
             'on_delete', {actions} ->> k.confdeltype::text,
             'on_update', {actions} ->> k.confupdtype::text,
             'is_deferred', k.condeferred)
-        FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'f' AND k.conparentid = 0 ORDER BY k.conname),
+        FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'f' AND k.conparentid::int8 = 0 ORDER BY k.conname),
     'checks', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' ORDER BY 1),
     'native', json_build_object(
         'site_schema', quote_ident({schema}),
@@ -74,7 +75,7 @@ SELECT json_build_object(
         'foreign_keys', ARRAY(
             SELECT json_build_array(format('the foreign key "%s"', conname),
                                     format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid)))
-            FROM pg_constraint WHERE conrelid = ANY (family.oids) AND contype = 'f' AND conparentid = 0 ORDER BY conname),
+            FROM pg_constraint WHERE conrelid = ANY (family.oids) AND contype = 'f' AND conparentid::int8 = 0 ORDER BY conname),
         'left_out', ARRAY(
             SELECT format('the trigger "%s"', tgname) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND NOT starts_with(tgname, 'REPL$')
             UNION ALL SELECT format('the rule "%s"', rulename) FROM pg_rewrite WHERE ev_class = c.oid

@@ -49,7 +49,8 @@ impl PostgresSite {
             (fill(include_str!("needs.sql"), &shared), relations.iter().flatten().map(|found| found.oid));
         let oids = oid_array(oids);
         let values = [shared[0], shared[1], ("needs", &needs), ("oids", &oids), ("actions", ACTIONS)];
-        let definitions: Vec<Definition> = self.link.all(&fill(include_str!("definition.sql"), &values))?;
+        let definitions: Vec<Definition> =
+            self.link.all_by_key(&fill(include_str!("definition.sql"), &values))?;
         let definitions: HashMap<Oid, Definition> =
             definitions.into_iter().map(|found| (found.oid, found)).collect();
         let known = self.names()?;

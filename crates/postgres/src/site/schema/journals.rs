@@ -12,13 +12,14 @@ use crate::wire::literal;
 impl PostgresSite {
     /// The tables are there, and IDs still come one at a time and above those that have been read.
     pub(super) fn is_sound(&mut self, journal: &Journal) -> Result<bool> {
-        let JournalNames { old_changes, old_ledger, sequence, .. } = self.link.journal(journal);
+        let JournalNames { changes, old_changes, old_ledger, sequence, .. } = self.link.journal(journal);
         let highest = self.link.highest_seen_id(journal)?;
-        let [old_changes, old_ledger, sequence] = [old_changes, old_ledger, sequence].map(literal);
+        let [changes, old_changes, old_ledger, sequence] =
+            [changes, old_changes, old_ledger, sequence].map(literal);
         let query = format!(
             "SELECT count(*) FROM pg_sequence
              WHERE seqrelid = to_regclass({sequence}) AND seqcache = 1 AND seqincrement > 0
-               AND to_regclass({old_changes}) IS NOT NULL AND to_regclass({old_ledger}) IS NOT NULL
+               AND num_nulls(to_regclass({changes}), to_regclass({old_changes}), to_regclass({old_ledger})) = 0
                AND coalesce(pg_sequence_last_value(to_regclass({sequence})), 0) >= {highest}"
         );
         Ok(self.link.count(&query, &[])? > 0)
