@@ -63,7 +63,12 @@ impl Version {
     pub fn seed(writer: Writer, is_central: bool, address: Option<SiteId>) -> Self {
         let mark = Mark { writer, count: 0 };
         Self {
-            stamp: Stamp { levels: vec![SEED_TIME - i64::from(!is_central)], site: writer.site, nonce: 0 },
+            // A restored site may seed a row again, with other values.
+            stamp: Stamp {
+                levels: vec![SEED_TIME - i64::from(!is_central)],
+                site: writer.site,
+                nonce: writer.epoch,
+            },
             mark,
             seen: Vec::new(),
             birth: is_central.then_some(mark),

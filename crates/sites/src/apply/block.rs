@@ -122,6 +122,11 @@ impl Attempt<'_> {
         };
         let (mut verdict, exists) =
             (judge(local.as_ref(), &entry.version, circumstances), existing.contains(&entry.key));
+        // Its sender may have been restored while it was parked, and the merge did not give it back.
+        let has_merged = circumstances.sender.is_some_and(|(_, edge)| edge.generation.number > 0);
+        if arrival.parked_id.is_some() && has_merged && verdict.takes_incoming {
+            verdict.held.iter_mut().for_each(|held| held.source = None);
+        }
         // A row that no trigger has told us of was seen by no one.
         let is_unknown =
             exists && local.as_ref().is_none_or(|local| local.is_evicted || local.version.is_deleted);

@@ -90,7 +90,8 @@ pub(super) fn judge(local: Option<&Held>, incoming: &Version, circumstances: Cir
     let mut verdict = if takes_incoming {
         take(Some(local), winner, meeting, circumstances)
     } else {
-        keep(local, winner, meeting, !is_known && incoming.stamp != own.stamp, circumstances)
+        let is_news = (!is_known && incoming.stamp != own.stamp) || incoming.address != own.address;
+        keep(local, winner, meeting, is_news, circumstances)
     };
     if let Some(held) = verdict.held.as_mut().filter(|_| is_lifted) {
         // Every site needs the new stamp, the row's author too.

@@ -172,3 +172,49 @@ fn a_parked_write_that_its_restored_author_forgot_is_kept_when_another_site_deci
     assert_eq!(tree.mark_at(3, GENERATED), Some(chosen));
     tree.finish();
 }
+
+#[test]
+fn a_site_restored_to_before_a_table_was_added_converges_on_the_rows_that_it_brought() {
+    let tree = tree_of(Kind::Up, &[1]);
+    tree.world.get().site(SiteId(2)).store.tables.insert(Kind::Shared);
+    tree.write(2, Put(SHARED, None));
+    tree.world.get().back_up(SiteId(2));
+    tree.write(2, Put(SHARED, None));
+    tree.add_tables(SiteId(1), &[Kind::Shared], Policy::Latest);
+    tree.sync_up(2);
+    tree.restore(SiteId(2));
+    tree.finish();
+    assert_eq!(tree.mark_at(1, SHARED), tree.mark_at(2, SHARED));
+}
+
+#[test]
+fn a_change_that_was_parked_through_its_authors_restore_goes_back_to_it() {
+    let (tree, holder, parked) = (tree_of(Kind::Unique, &[1]), (Kind::Unique, 1), (Kind::Unique, 2));
+    tree.world.get().back_up(SiteId(1));
+    let forgotten = tree.write(1, Put(parked, Some(7)));
+    tree.write(2, Put(holder, Some(7)));
+    tree.sync_up(2);
+    tree.restore(SiteId(1));
+    tree.sync_up(2);
+    tree.write(2, Delete(holder));
+    tree.finish();
+    assert_eq!(tree.mark_at(1, parked), Some(forgotten));
+}
+
+#[test]
+fn an_old_copy_that_a_merge_brings_up_is_evicted_again() {
+    let mut tree = tree_of(Kind::Routed, &[1, 2]);
+    tree.write(2, Put(ROUTED, None));
+    tree.sync_up(2);
+    tree.world.get().back_up(SiteId(2));
+    let parcel = tree.export(SiteId(2), SiteId(3), Schedule::All).unwrap();
+    tree.import(&parcel);
+    tree.restore(SiteId(2));
+    tree.add_database(SiteId(4), Some(SiteId(1)));
+    tree.world.get().weather.ambush = Some(("lock_rows", vec![Put(ROUTED, Some(1))]));
+    tree.join(SiteId(4));
+    tree.sync_up(2);
+    tree.sync_up(3);
+    tree.finish();
+    assert_eq!([2, 3].map(|site| tree.mark_at(site, ROUTED)), [None, None]);
+}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rowcast_sites::engine::{Conflict, Operation};
+use rowcast_sites::engine::Conflict;
 use rowcast_sites::{Keep, SiteId};
 
 use super::{Activity, loser_of, row_of};
@@ -181,7 +181,7 @@ impl World {
             };
             for (_, entry) in journal.entries.iter().filter(|(id, _)| !old.entries.contains_key(id)) {
                 // An evicted row comes back when the site that it is for joins below.
-                let is_eviction = entry.row.0 == Kind::Routed && entry.operation != Operation::Update;
+                let is_eviction = entry.row.0 == Kind::Routed && self.writes_of(entry.row).count() > 1;
                 let may_return = is_eviction
                     || self.is_contested(entry.row)
                     || !self.model.restored.is_empty()

@@ -111,8 +111,10 @@ impl World {
             self.model.writes[mark].may_vanish = true;
         }
         // A loser need only be kept where the two versions first met.
-        let kept: BTreeSet<_> = self.sites[&site].store.conflicts.values().filter_map(loser_of).collect();
-        for mark in before.conflicts.values().filter_map(loser_of).filter(|mark| !kept.contains(mark)) {
+        let kept = &self.sites[&site].store.conflicts;
+        for mark in
+            before.conflicts.values().filter(|old| kept.get(&old.id) != Some(old)).filter_map(loser_of)
+        {
             self.model.writes[mark].may_vanish = true;
         }
         // When both ends of an edge go back, neither can tell the other what it has forgotten.
