@@ -28,6 +28,7 @@ pub struct Relation {
     pub hides_rows: bool,
     /// At every level.
     pub partitions: Vec<(Oid, String)>,
+    pub has_deferrable_key: bool,
     primary_key: Vec<i16>,
     pub columns: Vec<Column>,
 }

@@ -10,6 +10,7 @@ SELECT json_build_object(
         SELECT coalesce(json_agg(json_build_array(p.oid::int8, p.oid::regclass::text) ORDER BY p.oid), '[]')
         FROM pg_partition_tree(c.oid) t JOIN pg_class p ON p.oid = t.relid
         WHERE t.level > 0 AND p.relkind IN ('r', 'p')) END,
+    'has_deferrable_key', coalesce(NOT k.indimmediate, false),
     'primary_key', coalesce((k.indkey::int2[])[0:k.indnkeyatts - 1], '{}'),
     'columns', ARRAY(
         SELECT json_build_object(

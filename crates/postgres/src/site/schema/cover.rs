@@ -4,7 +4,8 @@ use rowcast_model::{Result, quote_identifier};
 use rowcast_sites::{Journal, Plan, SiteId, Table};
 use serde::Deserialize;
 
-use super::wanted::{Function, ROW_TRIGGER, journal_function, table_function, table_function_name};
+use super::table_trigger::{table_function, table_function_name};
+use super::wanted::{Function, ROW_TRIGGER, journal_function};
 use crate::site::PostgresSite;
 use crate::site::relation::hidden_rows;
 use crate::wire::literal;

@@ -7,6 +7,7 @@ mod describe;
 mod journals;
 mod key_ranges;
 mod surrogate;
+mod table_trigger;
 mod wanted;
 
 use rowcast_capture::Finding;

@@ -60,6 +60,7 @@ BEGIN
     ELSE
         IF "old id" IS NOT NULL AND "old site" IS NOT NULL THEN
             INSERT INTO {journal} (tablename, op, replid, replgrpid, togrpid) VALUES ({table_name}, 'D', "old id", "old site", "old address");
+            {successor}
         END IF;
         IF "new id" IS NOT NULL AND "new site" IS NOT NULL THEN
             INSERT INTO {journal} (tablename, op, replid, replgrpid, togrpid) VALUES ({table_name}, 'I', "new id", "new site", "new address");

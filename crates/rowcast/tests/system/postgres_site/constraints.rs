@@ -19,6 +19,7 @@ fn deferrable_constraints_are_checked_on_applied_rows() {
          INSERT INTO seats VALUES (1, 1), (2, 2)",
     );
     central.run("UPDATE seats SET place = 3 - place, id = id + 1");
+    assert_eq!(journalled(&central), ["D|1", "I|2", "D|2", "I|2", "I|3"]);
     central.sync(&branch);
     assert_same(&central, &branch, "seats", 2);
     central.run("INSERT INTO seats VALUES (10, 7, NULL), (11, NULL, '[1,5)'), (12, NULL, NULL)");
