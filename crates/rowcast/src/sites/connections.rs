@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
 use rowcast_model::Result;
-use rowcast_sites::engine::Purpose;
 use rowcast_sites::{CleanupOptions, CleanupReport, Journals, SyncReport};
 
 use super::location::Connection;
@@ -46,7 +45,7 @@ impl Connections {
 
     /// After an error the connection is closed.
     fn with<T>(&self, location: &Location, work: &mut dyn FnMut(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.take_working(location).map_or_else(|| location.connect(&self.stop), Ok)?;
+        let mut connection = self.take(location).map_or_else(|| location.connect(&self.stop), Ok)?;
         let done = work(&mut connection)?;
         if !matches!(location, Location::Sqlite(_)) {
             let mut idle = self.idle.lock();
@@ -57,15 +56,11 @@ impl Connections {
         Ok(done)
     }
 
-    /// One that its server has closed meanwhile is no outage, so it is passed over.
-    fn take_working(&self, location: &Location) -> Option<Connection> {
+    /// One that its server has closed meanwhile opens again at its next transaction.
+    fn take(&self, location: &Location) -> Option<Connection> {
         self.close_unused();
         let mut idle = self.idle.lock();
         let newest = idle.iter().rposition(|(other, ..)| other == location)?;
-        let (_, mut connection, _) = idle.remove(newest);
-        drop(idle);
-        let answers = connection.begin(Purpose::Look).is_ok();
-        connection.roll_back();
-        answers.then_some(connection)
+        Some(idle.remove(newest).1)
     }
 }

@@ -66,10 +66,12 @@ impl SqliteSite {
     }
 
     fn explained<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Result<T> {
+        self.stop.check()?;
         work(self).map_err(|failure| failure.explain(&self.database.path))
     }
 
     fn with<T>(&self, work: impl FnOnce(&Database) -> Outcome<T>) -> Result<T> {
+        self.stop.check()?;
         work(&self.database).map_err(|failure| failure.explain(&self.database.path))
     }
 

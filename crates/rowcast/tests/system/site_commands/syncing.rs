@@ -1,5 +1,9 @@
 //! `sync`, `conflicts` and `verify`.
 
+use rowcast_capture::StopFlag;
+use rowcast_model::ErrorKind;
+use rowcast_sites::Journals;
+use rowcast_sqlite::SqliteSite;
 use rowcast_testkit::{PASSWORD, Proxy};
 use serde_json::json;
 
@@ -123,6 +127,18 @@ fn watch_waits_for_a_parent_that_is_down_but_not_for_a_mistake() {
     assert!(!watch.stop().succeeded().stderr.contains(PASSWORD));
 
     rowcast(["sync", &branch.url(), "/no/such.db", "--watch"]).run().failed_with("such.db", "");
+}
+
+#[test]
+fn a_stop_ends_a_sync_of_sqlite_sites_though_it_waits_for_no_lock() {
+    let ((central, branch), stop) = (pair(Engine::Sqlite), StopFlag::default());
+    central.run("INSERT INTO items VALUES (2, 'coffee')");
+    let [mut a, mut b] =
+        [&central, &branch].map(|site| SqliteSite::open(&site.path(), false, &stop).unwrap());
+
+    stop.raise();
+    assert_eq!(rowcast_sites::sync(&mut a, &mut b, &Journals::All).unwrap_err().kind, ErrorKind::Stopped);
+    assert_eq!(items(&branch), ["1|tea"]);
 }
 
 #[test]
