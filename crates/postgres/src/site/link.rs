@@ -77,6 +77,10 @@ impl Link {
         Ok(Self { connection: Some(connection), facts, access: Some(Access::Free) })
     }
 
+    pub fn takes_any_character(&self) -> bool {
+        matches!(self.facts.encoding.as_str(), "UTF8" | "SQL_ASCII")
+    }
+
     pub fn is_standby(&self) -> bool {
         self.facts.is_standby
     }
@@ -180,6 +184,12 @@ impl Link {
         self.with(|connection| connection.all(sql))
     }
 
+    /// As `all`, for the catalog queries of every sync. After a join the catalog's statistics lag too.
+    pub fn all_by_key<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>, SqlError> {
+        self.plan(Access::ByKey)?;
+        self.with(|connection| connection.all(sql))
+    }
+
     pub fn one<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T, SqlError> {
         Ok(self.all(sql)?.pop().ok_or_else(|| unexpected("an empty answer"))?)
     }
@@ -223,6 +233,11 @@ impl Link {
 
     pub fn count(&mut self, sql: &str, parameters: &[Parameter]) -> Result<u64> {
         Ok(self.integers(Access::ByKey, sql, parameters)?.pop().unwrap_or_default() as u64)
+    }
+
+    /// The server works on while we prepare the next statement, whose error this one's becomes.
+    pub fn copy_ahead(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
+        self.with(|connection| connection.copy_ahead(sql, data))
     }
 
     pub fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {

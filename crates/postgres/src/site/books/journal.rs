@@ -1,11 +1,11 @@
 //! A journal and its ledger. A row's cut is that of the range of IDs in `REPL$CUT` which holds it.
 
-use rowcast_model::{Result, UnixMicros};
+use rowcast_model::Result;
 use rowcast_sites::engine::{JournalRow, Operation, Settlement};
 use rowcast_sites::{Cut, Journal, SiteId};
 
 use crate::site::link::{Access, Link};
-use crate::wire::{EPOCH_MICROS, Fields, Format, Parameter, literal};
+use crate::wire::{Fields, Format, Parameter, literal};
 
 pub const CUTS: &str = "repl$cut";
 pub const COLUMNS: &str = "id, tablename, replid, replgrpid, op, modifydate, owngrpid, fromgrpid, togrpid";
@@ -49,10 +49,6 @@ pub fn site_id(number: i64) -> SiteId {
     u32::try_from(number).ok().filter(|id| *id <= SiteId::MAX).map_or(SiteId::NOWHERE, SiteId)
 }
 
-pub fn stored_time(time: UnixMicros) -> i64 {
-    time.0.saturating_sub(EPOCH_MICROS)
-}
-
 /// Reads `COLUMNS`.
 #[inline]
 pub fn read_change(row: &mut Fields<'_>) -> Result<JournalRow> {
@@ -87,6 +83,11 @@ impl Link {
         let sites = |sites: &[SiteId]| sites.iter().map(SiteId::to_string).collect::<Vec<_>>().join(",");
         let is_allowed = (settlement.addresses)
             .map_or("true".into(), |allowed| format!("togrpid = ANY ('{{{}}}')", sites(allowed)));
+        // What came from the destination gets no ledger row, and matters only if it supersedes something else.
+        let in_cuts = format!("journal || '' = {label} AND cut > {after} AND cut <= {through}");
+        let lowest = format!(
+            "SELECT min(first_id + 0) FROM {cuts} WHERE {in_cuts} AND source IS DISTINCT FROM {destination}"
+        );
         let statement = format!(
             r#"INSERT INTO {ledger} (id, replgrpid, dtype)
                SELECT id, {destination}, is_superseded::int FROM (
@@ -94,7 +95,7 @@ impl Link {
                           lead(true, 1, false) OVER (PARTITION BY replid, replgrpid, folded ORDER BY id) AS is_superseded
                    FROM {cuts}, LATERAL (
                        SELECT *, lower(tablename) AS folded FROM {changes} WHERE id BETWEEN first_id AND last_id OFFSET 0) j
-                   WHERE journal || '' = {label} AND cut > {after} AND cut <= {through} AND folded = ANY ($1)) settled
+                   WHERE {in_cuts} AND first_id >= ({lowest}) AND folded = ANY ($1)) settled
                WHERE fromgrpid <> {destination} AND (togrpid IS NULL OR {is_allowed})
                ORDER BY id"#
         );
