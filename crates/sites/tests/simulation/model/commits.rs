@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rowcast_sites::engine::Conflict;
 use rowcast_sites::{Keep, SiteId};
 
-use super::{Activity, loser_of, row_of};
+use super::{Activity, Write, loser_of, row_of};
 use crate::engine::Store;
 use crate::tables::{Kind, Mark, Record, RowId, is_orphan, owner_of, rows_of};
 use crate::world::{World, trace};
@@ -66,7 +66,12 @@ impl World {
             .seen
             .get(&write.row)
             .filter(|_| !write.is_chosen && !self.is_contested(write.row))?;
-        seen.iter().copied().find(|&later| self.model.writes[later].saw.contains(&mark))
+        // Nothing recorded the order of writes that no trigger saw, so a backup from between them is a rival.
+        let follows = |later: &Write| {
+            later.saw.contains(&mark)
+                && !(later.is_unjournalled && self.model.restored.contains(&later.author))
+        };
+        seen.iter().copied().find(|&later| follows(&self.model.writes[later]))
     }
 
     fn judge_change(&mut self, site: SiteId, row: RowId, old: Option<Record>, new: Option<Record>) {

@@ -27,6 +27,8 @@ pub struct Write {
     may_vanish: bool,
     /// `resolve` chose it, which makes it a new change with an old mark.
     is_chosen: bool,
+    /// It was made before its table had triggers there.
+    is_unjournalled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,6 +81,7 @@ impl World {
             *self.model.births.entry(effect.row).or_default() += usize::from(effect.row.0 == Kind::Generated);
         }
         let mark = self.add_write(author, effect.row, effect.record);
+        self.model.writes[mark].is_unjournalled = effect.journalled.is_none();
         // A delete that no trigger saw is never known elsewhere.
         if effect.record.is_some() || effect.journalled.is_some() {
             self.see(author, mark);
@@ -94,7 +97,15 @@ impl World {
 
     fn add_write(&mut self, author: SiteId, row: RowId, record: Option<Record>) -> Mark {
         let saw = self.sites[&author].seen.get(&row).cloned().unwrap_or_default();
-        self.model.writes.push(Write { row, author, record, saw, may_vanish: false, is_chosen: false });
+        self.model.writes.push(Write {
+            row,
+            author,
+            record,
+            saw,
+            may_vanish: false,
+            is_chosen: false,
+            is_unjournalled: false,
+        });
         self.model.writes.len() - 1
     }
 
