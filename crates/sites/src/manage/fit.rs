@@ -9,7 +9,7 @@ use super::upgrade::{Script, run_missing_scripts};
 use crate::absorb::seed;
 use crate::engine::{Database, Purpose};
 use crate::site::{Membership, Site, change, look};
-use crate::{Plan, Table, TableShape};
+use crate::{ColumnShape, Plan, Table, TableShape};
 
 impl Site {
     /// What should have triggers.
@@ -60,8 +60,9 @@ fn difference(table: &Table, found: Option<&TableShape>, is_central: bool) -> Op
     }
     // Central's columns are the tree's.
     let missing = lacking(&table.shape, found).map(|column| format!("lacks the column {column:?}"));
-    let extra =
-        || lacking(found, &table.shape).map(|column| format!("has a column {column:?} that central's lacks"));
+    let extra = || {
+        lacking(found, &table.shape).map(|column| format!("has a column {column:?} that central's lacked when it last heard (if central has it now, sync with the parent first)"))
+    };
     missing.or_else(extra).filter(|_| !is_central)
 }
 
@@ -139,11 +140,35 @@ fn renew(db: &mut dyn Database, site: &mut Site) -> Result<Vec<Finding>> {
     let plan = site.plan.clone();
     let tables = describe(db, &plan.tables)?;
     require_fit(misfits_among(site, &tables))?;
-    if let Some(plan) = reshaped(site, tables) {
-        site.publish(db, plan);
+    let mut findings = Vec::new();
+    if let Some(reshaped) = reshaped(site, tables) {
+        findings.extend(
+            plan.tables.iter().zip(&reshaped.tables).filter_map(|(old, new)| unjournalled_values(old, new)),
+        );
+        site.publish(db, reshaped);
     }
     let uncovered = db.cover(&site.covered_plan(), site.id())?;
-    Ok(site.note_uncovered(uncovered))
+    findings.extend(site.note_uncovered(uncovered));
+    Ok(findings)
+}
+
+/// DDL fills a new column, and converts a retyped one, with no trigger firing.
+fn unjournalled_values(old: &Table, new: &Table) -> Option<Finding> {
+    let is_known = |column: &ColumnShape| {
+        old.shape
+            .columns
+            .iter()
+            .any(|known| (&known.name, &known.native_type) == (&column.name, &column.native_type))
+    };
+    let column = &new.shape.columns.iter().find(|column| !is_known(column))?.name;
+    let message = format!(
+        "the column {column:?} of {:?} was added or retyped by hand at central, and the values that this gave its rows do not travel",
+        new.name()
+    );
+    Some(
+        Finding::warning(message)
+            .with_fix("make the same change at every site, and then run `rowcast verify`"),
+    )
 }
 
 impl Site {
@@ -180,9 +205,22 @@ pub(crate) fn adopt(db: &mut dyn Database, plan: &Plan, scripts: &[Script]) -> R
             upgrades.is_empty() && plan.table_named(name).is_some_and(|table| old.table(table.id).is_some())
         });
         findings.extend(site.note_uncovered(uncovered));
+        if !upgrades.is_empty() {
+            // A script may have made rows here that it did not make at central.
+            site.identity.unseeded.extend(plan.tables.iter().map(|table| table.id));
+        }
         findings.extend(site.journal_upgrades(db, upgrades, scripts)?);
         Ok(findings)
     })
+}
+
+fn rows_would_double(table: &Table, site: &Site) -> Error {
+    Error::failed(format!(
+        "the table {:?} at site {} has rows and no key, so they cannot be matched with the tree's and would be doubled",
+        table.name(),
+        site.id()
+    ))
+    .with_fix("empty it and run this again; afterwards, insert any rows that only this site had")
 }
 
 fn take_on(db: &mut dyn Database, site: &mut Site, tables: &[Table]) -> Result<Vec<Finding>> {
@@ -191,7 +229,8 @@ fn take_on(db: &mut dyn Database, site: &mut Site, tables: &[Table]) -> Result<V
         match found {
             None => missing.push(table),
             Some(found) if table.has_surrogate && found.key.is_empty() => {
-                db.add_surrogate(table.name(), site.id())?
+                db.add_surrogate(table.name(), site.id())?;
+                db.scan_rows(table, &mut |_| Err(rows_would_double(table, site)))?;
             }
             Some(_) => {}
         }

@@ -1,11 +1,12 @@
 //! How a database becomes a site, and stops being one.
 
+use rowcast_capture::Finding;
 use rowcast_model::{Error, ErrorKind, Result};
 
 use crate::edge::Edge;
 use crate::engine::{Database, Purpose};
 use crate::site::{Membership, Site, change, look, transact};
-use crate::{Journal, Journals, Plan, SiteId, SyncReport, sync};
+use crate::{Journal, Journals, Plan, SiteId, SyncReport, Table, sync};
 
 const START_OVER: &str = "to start over, run `rowcast uninstall` on it first";
 
@@ -79,7 +80,17 @@ pub fn join(
         }
     }
     })?;
-    sync(parent, db, &Journals::All)
+    let mut report = sync(parent, db, &Journals::All)?;
+    if above.parent.is_some() && look(db, |_, site| Ok(site.plan.tables.iter().any(Table::is_routed)))? {
+        report.findings.push(
+            Finding::warning(format!(
+                "rows that are routed to site {id} from above site {} are not here yet",
+                above.id
+            ))
+            .with_fix("sync each edge on the way up to central, and then back down"),
+        );
+    }
+    Ok(report)
 }
 
 /// Stops journalling. The next sync with the parent sends what is pending, and retires the site there.

@@ -181,7 +181,7 @@ fn new_table(
         shape = db.describe(&[&name])?.pop().flatten().ok_or_else(|| no_table(&name, &[]))?;
         findings.push(
             Finding::warning(format!("the table {name:?} has two new columns, REPLID and REPLGRPID, so an INSERT with no column list will break"))
-                .with_fix("name the columns in each INSERT into it"),
+                .with_fix("name the columns in each INSERT into it, and leave those two out"),
         );
     }
     let route_by = options.route_by.as_ref().map(|column| {

@@ -49,9 +49,9 @@ fn whole(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
 }
 
-/// The number that SQLite sees in a text.
+/// The number that SQLite sees in a text. It looks no further than a NUL.
 fn number_in(text: &str) -> Option<Value> {
-    let text = text.trim_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r']);
+    let text = text.split('\0').next()?.trim_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r']);
     if !text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte)) {
         return None;
     }
@@ -160,7 +160,7 @@ mod tests {
         assert_eq!(money.store(&text("12345678901234567.89")), None);
 
         let code = Storage { affinity: Affinity::Numeric, kind: ColumnType::Text { max_chars: None } };
-        assert_eq!(code.store(&text("007")), None);
+        assert_eq!((code.store(&text("007")), code.store(&text("7\0"))), (None, None));
         assert_eq!(code.read(code.store(&text("7")).unwrap().into_owned()), text("7"));
 
         let count = Storage { affinity: Affinity::Real, kind: ColumnType::Integer { bits: 64 } };

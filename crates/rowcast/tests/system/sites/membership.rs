@@ -9,6 +9,7 @@ use super::harness::{
 use crate::support::tree::SiteDb;
 
 on_each_mix!(
+    rows_with_no_key_are_not_doubled_by_a_join,
     a_join_under_writes_is_killed_and_resumed,
     a_database_that_has_rows_is_merged,
     a_site_that_leaves_sends_its_last_changes_and_holds_up_no_cleanup,
@@ -113,4 +114,17 @@ fn two_syncs_at_once_apply_each_change_once(mix: Mix) {
             (SELECT count(*) FROM REPL$CHANGELOGDET), (SELECT count(*) FROM REPL$CONFLICT)";
         assert_eq!(site.lines(counts), ["4000|4000|2000|0"]);
     }
+}
+
+fn rows_with_no_key_are_not_doubled_by_a_join(mix: Mix) {
+    let [hq, copy] = [mix.upper, mix.lower].map(SiteDb::new);
+    [&hq, &copy]
+        .iter()
+        .for_each(|site| site.run("CREATE TABLE notes (body text); INSERT INTO notes VALUES ('x')"));
+    hq.init(1);
+    hq.add_tables(&["notes", "--surrogate"]);
+    copy.joining(2, &hq).run().failed_with("would be doubled", "empty it");
+    copy.run("DELETE FROM notes");
+    copy.join(2, &hq);
+    assert_eq!([&hq, &copy].map(|site| site.lines("SELECT body FROM notes")), [["x"], ["x"]]);
 }

@@ -13,6 +13,8 @@ on_each_mix!(
     a_mended_script_replaces_one_that_a_site_cannot_run,
     a_column_added_by_hand_stops_the_sync_until_both_have_it,
     triggers_that_were_dropped_are_renewed,
+    a_row_that_a_script_makes_at_one_site_alone_reaches_the_others,
+    a_column_added_by_hand_at_central_draws_a_warning,
 );
 
 fn upgrade(site: &SiteDb, name: &str, script: &str) -> Output {
@@ -99,4 +101,20 @@ fn triggers_that_were_dropped_are_renewed(mix: Mix) {
     shop.sync(&hq);
     assert_eq!(hq.lines(ALL_ITEMS), ["1|unseen", "2|seen"]);
     assert_equal(&hq, &shop);
+}
+
+fn a_row_that_a_script_makes_at_one_site_alone_reaches_the_others(mix: Mix) {
+    let (hq, shop) = mix.pair(ITEMS);
+    shop.run("INSERT INTO items VALUES (1, 'pending')");
+    upgrade(&hq, "1.sql", "INSERT INTO items SELECT id + 100, 'copy' FROM items;").succeeded();
+    shop.sync(&hq);
+    assert_eq!(hq.lines(ALL_ITEMS), ["1|pending", "101|copy"]);
+}
+
+fn a_column_added_by_hand_at_central_draws_a_warning(mix: Mix) {
+    let (hq, shop) = mix.pair(&format!("{ITEMS} INSERT INTO items VALUES (1, 'old')"));
+    hq.run(ADD_PRICE);
+    shop.run("ALTER TABLE items ADD COLUMN price int");
+    let said = shop.syncing(&hq).run().succeeded().stderr;
+    assert!(said.contains("was added or retyped by hand") && said.contains("rowcast verify"), "{said}");
 }
