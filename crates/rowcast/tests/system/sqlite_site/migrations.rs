@@ -24,7 +24,8 @@ fn columns_can_be_dropped_and_added_under_the_triggers() {
         );
     }
     shell(&pair.branch, "INSERT INTO items VALUES (2, 'jam', 3); UPDATE items SET name = upper(name)");
-    assert_eq!(warnings_of_sync(&pair), "[]");
+    let warnings = warnings_of_sync(&pair);
+    assert!(warnings.contains("by hand") && !warnings.contains("lost its triggers"), "{warnings}");
     assert_eq!(pair.central.lines("SELECT * FROM items"), ["1|TEA|NULL", "2|JAM|3"]);
 }
 
