@@ -46,7 +46,7 @@ impl Affinity {
 }
 
 fn whole(number: f64) -> Option<i64> {
-    (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
+    (number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number)).then_some(number as i64)
 }
 
 /// The number that SQLite sees in a text. It looks no further than a NUL.
