@@ -2,15 +2,16 @@
 
 use std::io::Write;
 
-use rowcast_model::{Change, Ddl, Event, PerTable, Position, Unit, UnitKind, UnixMicros};
+use rowcast_model::{Change, Ddl, Event, PerTable, Position, Result, Unit, UnitKind, UnixMicros};
 
-use crate::json;
 use crate::table::TableEncoder;
+use crate::{Message, json};
 
 /// What it writes for an event does not depend on earlier ones, so several can share a stream's work.
 #[derive(Default)]
 pub struct NativeEncoder {
     tables: PerTable<TableEncoder>,
+    scratch: Vec<u8>,
 }
 
 impl NativeEncoder {
@@ -47,6 +48,38 @@ impl NativeEncoder {
             write_field(out, "reason", Some(reason));
         }
         close(out);
+    }
+
+    /// The event under its row's key, and then a tombstone for a key that is gone.
+    pub(crate) fn messages(
+        &mut self,
+        event: &Event<'_>,
+        send: &mut dyn FnMut(Message<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(table) = event.change.table() else { return Ok(()) };
+        let (row, former) = match &event.change {
+            Change::Describe { .. } => return Ok(()),
+            Change::Insert { after: row, .. } | Change::Read { row, .. } => (Some(row), None),
+            Change::Update { before, after, .. } => (Some(after), before.as_ref()),
+            Change::Delete { before, .. } => (Some(before), Some(before)),
+            _ => (None, None),
+        };
+        let mut text = std::mem::take(&mut self.scratch);
+        text.clear();
+        self.encode(event, false, &mut text);
+        let value = 0..text.len() - 1;
+        let table = self.tables.get(table, |_| TableEncoder::new(table.clone()));
+        let [key, former] = [row, former].map(|row| {
+            let start = text.len();
+            table.write_key(&mut text, row?).map(|()| start..text.len())
+        });
+        let (key, former) = (key.map(|range| &text[range]), former.map(|range| &text[range]));
+        send(Message { key, value: Some(&text[value]), part: 0 })?;
+        if former.is_some() && (former != key || matches!(event.change, Change::Delete { .. })) {
+            send(Message { key: former, value: None, part: 1 })?;
+        }
+        self.scratch = text;
+        Ok(())
     }
 }
 

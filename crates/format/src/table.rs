@@ -111,7 +111,7 @@ impl TableEncoder {
     }
 
     /// `None` if the row has no key. A NULL in a key, which SQLite allows, identifies nothing.
-    fn write_key(&self, out: &mut Vec<u8>, row: &Row<'_>) -> Option<()> {
+    pub fn write_key(&self, out: &mut Vec<u8>, row: &Row<'_>) -> Option<()> {
         self.table.key.first()?;
         for (place, &index) in self.table.key.iter().enumerate() {
             let value =

@@ -33,9 +33,7 @@ impl ExcludedColumns {
 }
 
 fn matches(entry: &[Identifier], table: &TableName, column: &str) -> bool {
-    let is_named = |(part, name): (&Identifier, &str)| {
-        if part.quoted { part.text == name } else { part.text.eq_ignore_ascii_case(name) }
-    };
+    let is_named = |(part, name): (&Identifier, &str)| part.matches_loosely(name);
     entry.iter().rev().zip([column, &table.table, &table.schema]).all(is_named)
 }
 

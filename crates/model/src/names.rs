@@ -16,7 +16,12 @@ pub struct Identifier {
 }
 
 impl Identifier {
-    pub(crate) fn dotted(parts: &[Self]) -> String {
+    /// For names that no one source folds: one with no quotes matches in any letter case.
+    pub fn matches_loosely(&self, name: &str) -> bool {
+        if self.quoted { self.text == name } else { self.text.eq_ignore_ascii_case(name) }
+    }
+
+    pub fn dotted(parts: &[Self]) -> String {
         parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join(".")
     }
 }
