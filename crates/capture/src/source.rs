@@ -10,6 +10,9 @@ pub trait Source: Send + Sync {
     /// As in a URL, such as `postgresql`.
     fn engine(&self) -> &'static str;
 
+    /// The database's own short name, such as `shop`. A file's is its name without the extension.
+    fn database(&self) -> String;
+
     /// An SCN at or above every commit that finished before the call, and below every commit that begins
     /// after it. A running session soon takes the log's head that far. `None` if the log assigns the SCNs.
     /// Any thread may call it, and it fails within about 5 s.

@@ -47,6 +47,10 @@ impl Source for PostgresSource {
         "postgresql"
     }
 
+    fn database(&self) -> String {
+        self.config.database.clone()
+    }
+
     fn current_scn(&self) -> Result<Option<Scn>> {
         self.clock.now().map(Some)
     }

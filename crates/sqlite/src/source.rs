@@ -28,6 +28,10 @@ impl Source for SqliteSource {
         "sqlite"
     }
 
+    fn database(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
     fn current_scn(&self) -> Result<Option<Scn>> {
         Ok(None)
     }
