@@ -28,6 +28,11 @@ need_program() {
 need_compilers() {
     command -v cargo >/dev/null || fail "cargo is missing" "install Rust from https://rustup.rs"
     need_program cc build-essential
+    # The rest is for librdkafka.
+    need_program c++ build-essential
+    need_program make make
+    need_program pkg-config pkg-config
+    [[ $(uname) != Linux ]] || pkg-config --exists openssl || install_packages "OpenSSL's headers" libssl-dev
 }
 
 debian_postgres_bin() {

@@ -69,6 +69,10 @@ impl<'a> Row<'a> {
         Self(encoded)
     }
 
+    pub fn encoded(&self) -> &'a [u8] {
+        self.0
+    }
+
     pub fn encoded_bytes(&self) -> usize {
         self.0.len()
     }

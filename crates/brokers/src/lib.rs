@@ -1,0 +1,1 @@
+//! Sinks that send messages: Kafka, NATS JetStream and webhooks.
