@@ -13,7 +13,7 @@ mod supplemental;
 pub use capture::{Capture, Settings, StopFlag};
 pub use drive::{Backoff, Move, Pilot, run_session};
 pub use piece_sizer::PieceSizer;
-pub use report::{Finding, Level, Observer};
+pub use report::{Finding, Level, Notices, Observer};
 pub use run::run;
 pub use snapshots::SnapshotJob;
 pub use source::{CapturedTable, Session, Source};

@@ -61,9 +61,13 @@ impl From<Finding> for rowcast_model::Error {
     }
 }
 
-/// Shows what capture is doing.
-pub trait Observer: Send + Sync {
+/// Shows findings as they come.
+pub trait Notices: Send + Sync {
     fn notice(&self, finding: &Finding);
+}
+
+/// Shows what capture is doing.
+pub trait Observer: Notices {
     /// Connected, or connected again: every later commit will be captured.
     fn capturing(&self, source: &str);
     /// `estimated_rows` is a guess, where the source has one.

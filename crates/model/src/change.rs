@@ -116,6 +116,23 @@ impl<'a> Change<'a> {
             | Self::SnapshotEnd { table } => Some(table),
         }
     }
+
+    /// The same change, said of another table with the same columns.
+    #[must_use]
+    pub fn with_table(mut self, other: &'a Arc<Table>) -> Self {
+        match &mut self {
+            Self::Begin | Self::Commit | Self::Ddl(_) => {}
+            Self::Insert { table, .. }
+            | Self::Update { table, .. }
+            | Self::Delete { table, .. }
+            | Self::Truncate { table }
+            | Self::Describe { table }
+            | Self::SnapshotBegin { table, .. }
+            | Self::Read { table, .. }
+            | Self::SnapshotEnd { table } => *table = other,
+        }
+        self
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -123,4 +140,11 @@ pub struct Event<'a> {
     pub position: Position,
     pub unit: Unit,
     pub change: Change<'a>,
+}
+
+impl Event<'_> {
+    /// The first event of this one's unit.
+    pub fn begin(&self) -> Event<'static> {
+        Event { position: Position { index: 0, ..self.position }, unit: self.unit, change: Change::Begin }
+    }
 }

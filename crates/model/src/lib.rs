@@ -3,6 +3,7 @@
 
 mod change;
 mod columns;
+mod duration;
 mod error;
 mod filter;
 mod names;
@@ -14,6 +15,7 @@ mod table;
 
 pub use change::{Audience, Change, Ddl, Event, Unit, UnitKind, UnixMicros};
 pub use columns::ExcludedColumns;
+pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Result};
 pub use filter::{Filter, FilterLists, NameCase, Naming};
 pub use names::{Identifier, NameList, nearest, quote_identifier};

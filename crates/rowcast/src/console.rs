@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rowcast_capture::{Finding, Level, Observer};
+use rowcast_capture::{Finding, Level, Notices, Observer};
 use rowcast_model::{Error, TableName};
 
 /// Escapes control characters, so that a table's name cannot forge a line or drive the terminal.
@@ -49,7 +49,7 @@ impl Console {
     }
 }
 
-impl Observer for Console {
+impl Notices for Console {
     fn notice(&self, finding: &Finding) {
         let label = if finding.level == Level::Ok { "" } else { "warning: " };
         let print = || say(label, &finding.message, finding.fix.as_deref());
@@ -58,7 +58,9 @@ impl Observer for Console {
             None => print(),
         }
     }
+}
 
+impl Observer for Console {
     fn capturing(&self, source: &str) {
         let verb =
             if self.is_capturing.swap(true, Ordering::SeqCst) { "reconnected to" } else { "capturing" };

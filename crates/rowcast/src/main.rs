@@ -4,13 +4,14 @@ mod check;
 mod cli;
 mod config;
 mod console;
+mod destinations;
+mod pipe;
 mod quickstart;
 mod remote;
 mod serve;
 mod signals;
 mod sites;
 mod sources;
-mod tail;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -43,7 +44,9 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Sites(command) => return sites::run(command),
         Command::Stream(arguments) => remote::stream::run(&arguments)?,
         Command::Source(arguments) => remote::source::run(&arguments)?,
-        Command::Tail(arguments) => tail::run(&arguments, &signals::install()?)?,
+        Command::Sink(arguments) => remote::sink::run(&arguments)?,
+        Command::Tail(arguments) => pipe::tail(&arguments, &signals::install()?)?,
+        Command::Pipe(arguments) => return pipe::run(&arguments, &signals::install()?),
         Command::Quickstart(arguments) => quickstart::run(&arguments)?,
         Command::Uninstall { url, json } => uninstall(&url, json)?,
         Command::Completions { shell } => {

@@ -1,8 +1,9 @@
 //! What a destination implements.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use rowcast_capture::{Observer, StopFlag};
+use rowcast_capture::{Notices, StopFlag};
 use rowcast_format::{Format, Origin};
 use rowcast_model::{Event, Position, Result};
 
@@ -36,9 +37,11 @@ pub struct Context {
     pub deletes: Deletes,
     /// Events have their new schema and table names already. Topics are the sink's to rename.
     pub renames: Arc<Renames>,
+    /// For files of the sink's own. `None` for a pipe that keeps no state.
+    pub directory: Option<PathBuf>,
     pub refusals: Arc<Refusals>,
     /// For warnings.
-    pub observer: Arc<dyn Observer>,
+    pub observer: Arc<dyn Notices>,
     /// Every wait ends soon after this is raised, with `Error::stopped`.
     pub stop: StopFlag,
 }
@@ -74,6 +77,12 @@ pub trait Sink {
     /// Returns once all that it has accepted is safe at the destination. `through` is the last event's
     /// position. It is not called when nothing was accepted.
     fn flush(&mut self, through: Position) -> Result<()>;
+
+    /// Called before a flush is counted as delivered, a few times a second at most. A sink may leave
+    /// its fsync until then. It is also called after an error.
+    fn settle(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Called about once a second while nothing is left to flush, for upkeep.
     fn idle(&mut self) -> Result<()> {

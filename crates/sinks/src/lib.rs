@@ -1,12 +1,35 @@
 //! Delivers a change log to a destination. `docs/sinks.md` is the manual.
+//!
+//! ```text
+//!  Feed ──▶ Shaper ──▶ Sink ──▶ destination
+//!    ▲                   │
+//!    └── acknowledged ───┘
+//! ```
 
 mod contract;
-mod files;
+mod cursor;
+mod delivery;
+mod disk;
+mod feed;
+mod file;
+mod lines;
 mod options;
+mod output;
+mod pump;
 mod refusals;
 mod renames;
+mod shaping;
+mod stdout;
 
 pub use contract::{Context, Deletes, Destination, Sink, Stored};
+pub use cursor::Cursor;
+pub use delivery::{Delivery, Plan, Watcher};
+pub use disk::replace_file;
+pub use feed::{Feed, Supply};
+pub use file::FileDestination;
 pub use options::Options;
+pub use output::Output;
 pub use refusals::{Refusal, Refusals};
 pub use renames::Renames;
+pub use shaping::Ops;
+pub use stdout::Stdout;

@@ -81,7 +81,7 @@ impl Refusals {
     }
 
     /// Forgets what was parked after `position`, as that is about to be delivered again.
-    pub(crate) fn rewind(&self, position: Option<Position>) -> Result<()> {
+    pub(crate) fn rewind(&self, position: Position) -> Result<()> {
         let Some(mut parked) = self.0.as_ref().map(Mutex::lock) else { return Ok(()) };
         parked.count = match cut_after(&parked.path, position) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
@@ -100,24 +100,21 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
     let is_new = file.metadata()?.len() == 0;
     file.write_all(text.as_bytes())?;
     file.sync_data()?;
-    if is_new { crate::files::sync_directory_of(path) } else { Ok(()) }
+    if is_new { crate::disk::sync_directory_of(path) } else { Ok(()) }
 }
 
 /// Cuts off the last lines, as far as they are torn or follow `position`. Returns how many are left.
-fn cut_after(path: &Path, position: Option<Position>) -> io::Result<u64> {
+fn cut_after(path: &Path, position: Position) -> io::Result<u64> {
     #[derive(Deserialize)]
-    struct Entry<'a> {
-        position: &'a str,
+    struct Entry {
+        position: Position,
     }
     let mut file = BufReader::new(File::options().read(true).write(true).open(path)?);
     let (mut line, mut count, mut kept) = (Vec::new(), 0, (0, 0));
     while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         count += 1;
-        let parked =
-            serde_json::from_slice::<Entry>(&line).ok().and_then(|entry| entry.position.parse().ok());
-        let comes_again = parked.is_some_and(|parked: Position| {
-            position.is_none_or(|position| parked.log == position.log && parked > position)
-        });
+        let parked = serde_json::from_slice::<Entry>(&line).ok().map(|entry| entry.position);
+        let comes_again = parked.is_some_and(|parked| parked.log == position.log && parked > position);
         if !comes_again {
             kept = (count, file.stream_position()?);
         }

@@ -30,6 +30,16 @@ impl Instance {
     ) -> Result<Position> {
         let stream = self.stream(name, |stream| self.users.may_see(user, stream))?;
         self.users.require_reader(user, &stream)?;
+        self.require_no_sink(&stream)?;
+        self.take_acknowledgement(&stream, position, durable)
+    }
+
+    pub(crate) fn take_acknowledgement(
+        &self,
+        stream: &Stream,
+        position: Position,
+        durable: bool,
+    ) -> Result<Position> {
         let source = self.source(&stream.source)?;
         let (log, is_snapshotting) =
             (source.log()?, source.status.lock().snapshots.contains(&stream.audience));

@@ -12,6 +12,7 @@ use rowcast_model::{Error, ErrorKind, Identifier, Result, nearest};
 
 use crate::catalog::Catalog;
 use crate::seat::Ending;
+use crate::sinks::{self, ServedSink};
 use crate::source::{ServedSource, Worker};
 use crate::stream::Stream;
 use crate::users::{User, Users};
@@ -23,6 +24,7 @@ pub struct Instance {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) users: Users,
     pub(crate) sources: Vec<Arc<ServedSource>>,
+    pub(crate) sinks: Vec<Arc<ServedSink>>,
     pub(crate) streams: RwLock<BTreeMap<String, Arc<Stream>>>,
     pub(crate) stop: StopFlag,
     reader_timeout: Duration,
@@ -41,7 +43,7 @@ pub struct Caller {
 impl Instance {
     /// Opens the catalog and the change logs. Each source then connects on a thread of its own.
     pub fn open(settings: InstanceSettings) -> Result<Arc<Self>> {
-        let InstanceSettings { data_dir, name, pool_bytes, admin_password, reader_timeout, sources } =
+        let InstanceSettings { data_dir, name, pool_bytes, admin_password, reader_timeout, sources, sinks } =
             settings;
         let lock = Directory::lock(&data_dir)?;
         let catalog = Arc::new(Catalog::open(&data_dir)?);
@@ -53,6 +55,10 @@ impl Instance {
             sources: sources
                 .into_iter()
                 .map(|source| ServedSource::new(source).map(Arc::new))
+                .collect::<Result<_>>()?,
+            sinks: sinks
+                .into_iter()
+                .map(|sink| ServedSink::new(sink, &data_dir).map(Arc::new))
                 .collect::<Result<_>>()?,
             streams: RwLock::new(streams.map(|record| (record.name.clone(), Stream::new(record))).collect()),
             catalog,
@@ -69,9 +75,15 @@ impl Instance {
         });
         let housekeeper = instance.clone();
         started
+            .and_then(|()| instance.sinks.iter().try_for_each(|sink| instance.start_sink(sink)))
             .and_then(|()| instance.spawn("housekeeping".into(), move || housekeeping::run(&housekeeper)))
             .inspect_err(|_| instance.shut_down())?;
         Ok(instance)
+    }
+
+    fn start_sink(self: &Arc<Self>, sink: &Arc<ServedSink>) -> Result<()> {
+        let worker = sinks::Worker::new(self.clone(), sink.clone())?;
+        self.spawn(format!("sink {}", sink.settings.name), move || worker.run())
     }
 
     fn spawn(&self, name: String, work: impl FnOnce() + Send + 'static) -> Result<()> {
@@ -105,6 +117,8 @@ impl Instance {
             // A panic has been reported already.
             let _ = thread.join();
         }
+        // Sinks acknowledge as they end.
+        self.every_stream().iter().for_each(|stream| self.checkpoint_or_warn(stream));
     }
 
     /// Tries a small write to the data directory again, with the catalog's reserve, if the disk was full.

@@ -82,6 +82,7 @@ impl Instance {
             Err(error) => (None, Some(error.with_fix("put it back, or drop the stream")), false),
         };
         let (log, sent) = (log.as_ref(), *stream.sent.lock());
+        let sink_error = self.sink_of(stream).and_then(|sink| sink.trouble());
         let state = stream.state.lock();
         let record = &state.record;
         let held = log.and_then(|log| Some((log, state.hold(log)?)));
@@ -93,13 +94,19 @@ impl Instance {
             source: stream.source.clone(),
             state: state.current(),
             connect_user: stream.connect_user.clone(),
-            instance: (record.state == StreamState::Started).then(|| self.name.clone()),
+            instance: (record.state == StreamState::Started && state.halt.is_none())
+                .then(|| self.name.clone()),
             created: record.created,
             start_scn: record.start.unit.scn,
             capture_scn: log.map(|log| log.head().scn),
             applied: record.applied,
             retained_bytes: held.map_or(0, |(log, checkpoint)| log.bytes_after(checkpoint)),
-            error: log.and_then(|log| state.broken(log.id())).or(state.damage().cloned()).or(source_error),
+            error: log
+                .and_then(|log| state.broken(log.id()))
+                .or(state.halt.clone())
+                .or(state.damage().cloned())
+                .or(sink_error)
+                .or(source_error),
             filter: record.filter,
             is_snapshotting,
             parameters: record.parameters.report(),

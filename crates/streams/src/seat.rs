@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use rowcast_capture::StopFlag;
 use rowcast_log::Log;
 use rowcast_model::{Error, Position};
 
@@ -52,6 +53,8 @@ pub(crate) struct Seat {
     position: Mutex<Position>,
     pub acknowledged_at: Mutex<Option<Instant>>,
     ending: OnceLock<Ending>,
+    /// Raised when it ends.
+    pub stop: StopFlag,
 }
 
 impl Seat {
@@ -62,6 +65,7 @@ impl Seat {
             position: position.into(),
             acknowledged_at: Mutex::default(),
             ending: OnceLock::new(),
+            stop: StopFlag::default(),
         }
     }
 
@@ -76,6 +80,7 @@ impl Seat {
 
     pub fn end(&self, ending: Ending) {
         self.ending.get_or_init(|| ending);
+        self.stop.raise();
         self.log.wake_readers();
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rowcast_capture::Source;
 use rowcast_model::{FilterLists, NameList};
+use rowcast_sinks::Plan;
 
 pub struct InstanceSettings {
     pub data_dir: PathBuf,
@@ -14,6 +15,7 @@ pub struct InstanceSettings {
     pub admin_password: Option<String>,
     pub reader_timeout: Duration,
     pub sources: Vec<SourceSettings>,
+    pub sinks: Vec<SinkSettings>,
 }
 
 pub struct SourceSettings {
@@ -28,6 +30,16 @@ pub struct SourceSettings {
     pub on_full: OnFull,
     pub release: Release,
     pub snapshot_piece_rows: u64,
+}
+
+pub struct SinkSettings {
+    /// Also names a directory.
+    pub name: String,
+    pub source: String,
+    pub stream: String,
+    pub filter: FilterLists,
+    pub snapshot: bool,
+    pub plan: Plan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

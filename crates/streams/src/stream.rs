@@ -88,6 +88,8 @@ pub(crate) struct State {
     pub next_start: Option<Position>,
     /// Where the log could not be read. It is kept all the same, as the file may be restored.
     pub damage: Option<(Position, Error)>,
+    /// Why its sink has stopped it. Not stored, so a server that starts with a mended config tries again.
+    pub halt: Option<Error>,
     /// The source's count when the stream was created.
     pub spilled_before: Spilled,
 }
@@ -132,6 +134,7 @@ impl Stream {
                 snapshot_moved_at: None,
                 next_start: None,
                 damage: None,
+                halt: None,
                 spilled_before: Spilled::default(),
                 record,
             }),
@@ -188,7 +191,11 @@ pub(crate) fn start_afresh(stream: &str) -> String {
 
 impl State {
     pub fn current(&self) -> StreamState {
-        if self.seat.is_some() { StreamState::Running } else { self.record.state }
+        match (&self.seat, &self.halt) {
+            (Some(_), _) => StreamState::Running,
+            (None, Some(_)) => StreamState::Stopped,
+            (None, None) => self.record.state,
+        }
     }
 
     /// How far the stream has been read.

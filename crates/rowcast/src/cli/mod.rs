@@ -1,13 +1,15 @@
 //! Commands and flags.
 
+mod pipe;
 mod server;
 mod sites;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use rowcast_model::{ByteSize, FilterLists, NameList, Result};
+use clap::{Args, Parser, Subcommand};
+use rowcast_model::{FilterLists, NameList, Result};
 
+pub use self::pipe::*;
 pub use self::server::*;
 pub use self::sites::*;
 use crate::sources;
@@ -39,7 +41,14 @@ pub enum Command {
                             rowcast tail postgres://app@localhost/shop --state shop.state --snapshot >> shop.jsonl")]
     Tail(TailArguments),
 
-    /// Capture the sources of a config, serve their streams, and sync its sites
+    /// Deliver a database's committed changes to another database, Kafka, NATS, a webhook or a file
+    #[command(
+        after_help = "Examples:\n  rowcast pipe postgres://app@db/shop postgres://dw/shop --state dw.state --snapshot\n  \
+                            rowcast pipe shop.db kafka://localhost:9092 --state kafka.state --format debezium"
+    )]
+    Pipe(PipeArguments),
+
+    /// Capture the sources of a config, serve their streams and sinks, and sync its sites
     #[command(after_help = "Example:\n  rowcast serve -c rowcast.toml")]
     Serve(ServeArguments),
 
@@ -56,6 +65,10 @@ pub enum Command {
     /// Show or reset the sources of a running server
     #[command(after_help = "Example:\n  rowcast source list")]
     Source(SourceArguments),
+
+    /// Show the sinks of a running server; `rowcast stream` stops and starts them
+    #[command(after_help = "Example:\n  rowcast sink list")]
+    Sink(SinkArguments),
 
     #[command(flatten)]
     Sites(SitesCommand),
@@ -100,41 +113,6 @@ pub struct CheckArguments {
 }
 
 #[derive(Args)]
-pub struct TailArguments {
-    #[arg(help = URL_HELP)]
-    pub url: String,
-    #[command(flatten)]
-    pub filter: FilterArguments,
-    /// Keep the change log here, and go on after the last line written by the run before
-    #[arg(long, value_name = "DIR")]
-    pub state: Option<PathBuf>,
-    /// Also print the rows that are there already (once for each state)
-    #[arg(long)]
-    pub snapshot: bool,
-    /// Exit once all that was committed at the start is printed
-    #[arg(long)]
-    pub until_caught_up: bool,
-    /// The form of the events
-    #[arg(long, value_enum, default_value_t = Format::Native)]
-    pub format: Format,
-    /// Memory for open transactions; what does not fit goes to disk
-    #[arg(long, value_name = "SIZE", default_value = "32M", help_heading = "Limits")]
-    pub pool_size: ByteSize,
-    /// Pause capture while this much of the change log waits to be printed
-    #[arg(long, value_name = "SIZE", default_value = "1G", help_heading = "Limits")]
-    pub max_log_size: ByteSize,
-    /// The most rows in one piece of a snapshot; changes flow between pieces
-    #[arg(long, value_name = "N", default_value_t = 500_000, help_heading = "Limits")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
-    pub snapshot_rows: u64,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Native,
-}
-
-#[derive(Args)]
 pub struct FilterArguments {
     /// Only these tables, as in: orders,sales."Order Lines"
     #[arg(long, value_name = "LIST")]
@@ -165,7 +143,11 @@ pub fn parse() -> Cli {
                 .split_once('=')
                 .filter(|_| argument.starts_with("--"))
                 .map_or(&*argument, |(_, url)| url);
-            if sources::may_hold_secret(url) { text.replace(url, "<URL>") } else { text }
+            if sources::may_hold_secret(url) || crate::destinations::may_hold_secret(url) {
+                text.replace(url, "<URL>")
+            } else {
+                text
+            }
         });
         if safe == plain {
             error.exit();

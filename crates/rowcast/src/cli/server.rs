@@ -217,6 +217,25 @@ pub enum SourceCommand {
     },
 }
 
+#[derive(Args)]
+pub struct SinkArguments {
+    #[command(subcommand)]
+    pub command: SinkCommand,
+    #[command(flatten)]
+    pub config: ConfigArgument,
+}
+
+#[derive(Subcommand)]
+pub enum SinkCommand {
+    /// Show every sink, its state and its error
+    #[command(after_help = "Example:\n  rowcast sink list --json")]
+    List {
+        /// Report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
 /// SQL may begin with a `--` comment, but a mistyped flag must not run as one.
 fn sql_text(text: &str) -> Result<String, &'static str> {
     let is_flag = text.starts_with('-') && text != "-" && !text.contains('\n');

@@ -2,10 +2,11 @@
 
 mod document;
 mod section;
+mod sink;
 mod site;
 mod source;
 pub mod values;
-mod variables;
+pub mod variables;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -29,10 +30,11 @@ const TOP_KEYS: &[&str] = &[
     "reader_timeout",
     "listen",
     "sources",
+    "sinks",
     "sites",
 ];
 const LISTEN_KEYS: &[&str] = &["sql", "http", "tls_cert", "tls_key", "max_connections", "request_timeout"];
-const UNSUPPORTED_SECTIONS: [&str; 2] = ["sinks", "cluster"];
+const UNSUPPORTED_SECTIONS: [&str; 1] = ["cluster"];
 const TIMEOUTS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(86_400);
 
 /// All that a server needs.
@@ -47,13 +49,15 @@ impl Config {
         let document = Document::read(path)?;
         let root = document.parse()?;
         let (top, listen) = open_sections(&document, &root)?;
+        let source_sections = top.section("sources")?;
         let instance = InstanceSettings {
             data_dir: data_dir(&top)?,
             name: top.value("instance_name", values::name)?.unwrap_or_else(|| "rowcast".into()),
             pool_bytes: top.value("stream_pool_size", values::size)?.unwrap_or(256 << 20),
             admin_password: top.value("admin_password", values::password)?,
             reader_timeout: timeout(&top, "reader_timeout")?.unwrap_or(Duration::from_secs(60)),
-            sources: source::all(&top.section("sources")?)?,
+            sources: source::all(&source_sections)?,
+            sinks: sink::all(&top.section("sinks")?, &source_sections)?,
         };
         Ok(Self { instance, server: server_settings(&listen)?, sites: site::all(&top.section("sites")?)? })
     }
@@ -107,6 +111,7 @@ fn home_of(key: &str) -> Option<&'static str> {
         (TOP_KEYS, "above the first section"),
         (LISTEN_KEYS, "under [listen]"),
         (source::KEYS, "under [sources.NAME]"),
+        (sink::KEYS, "under [sinks.NAME]"),
         (site::KEYS, "under [sites.NAME]"),
     ]
     .into_iter()

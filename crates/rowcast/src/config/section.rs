@@ -37,6 +37,23 @@ impl<'a> Section<'a> {
         keys.into_iter().map(|key| key.get_ref().as_ref()).collect()
     }
 
+    /// The names of its sections, each of which also names a directory. `noun` reads like "source".
+    pub fn directory_names(&self, noun: &str) -> Result<Vec<&'a str>> {
+        let names = self.keys();
+        for (place, name) in names.iter().enumerate() {
+            let invalid = |error: Error| Error {
+                fix: error.fix,
+                ..self.error(name, format!("the {noun}'s name is not valid"))
+            };
+            values::name(name).map_err(invalid)?;
+            if let Some(other) = names[..place].iter().find(|other| other.eq_ignore_ascii_case(name)) {
+                let cause = format!("the {noun}s {other} and {name} differ only in case");
+                return Err(self.error(name, cause).with_fix("rename one of them"));
+            }
+        }
+        Ok(names)
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
@@ -49,9 +66,9 @@ impl<'a> Section<'a> {
     pub fn allow_only(&self, known: &[&str]) -> Result<()> {
         let Some(key) = self.keys().into_iter().find(|key| !known.contains(key)) else { return Ok(()) };
         let fix = match (super::home_of(key), nearest(key, known.iter().copied())) {
-            (Some(home), _) => format!("move it {home}"),
-            (None, Some(right)) => format!("did you mean {right}?"),
-            (None, None) => format!("use only these: {}", known.join(", ")),
+            (Some(home), right) if right != Some(&format!("{key}s")) => format!("move it {home}"),
+            (_, Some(right)) => format!("did you mean {right}?"),
+            (_, None) => format!("use only these: {}", known.join(", ")),
         };
         let place = if self.name.is_empty() { String::new() } else { format!(" in [{}]", self.name) };
         let shown = if crate::sources::may_hold_secret(key) { "<URL>" } else { key };
@@ -66,6 +83,7 @@ impl<'a> Section<'a> {
             Some(_) => {
                 let header = match name.split('.').collect::<Vec<_>>()[..] {
                     ["sources", ..] => "sources.NAME",
+                    ["sinks", _] => "sinks.NAME",
                     ["sites", _, "journals", ..] => "sites.NAME.journals.JOURNAL",
                     ["sites", ..] => "sites.NAME",
                     _ => &name,
@@ -91,6 +109,39 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// An array, or one string, as one comma-separated text.
+    pub fn joined<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let Some(DeValue::Array(items)) = self.get(key).map(Spanned::get_ref) else {
+            return self.value(key, parse);
+        };
+        let items = items.iter().map(|item| self.parse(key, item, |text| Ok(text.to_owned())));
+        let text = items.collect::<Result<Vec<_>>>()?.join(",");
+        parse(&text).map(Some).map_err(|error| self.blame(key, error))
+    }
+
+    /// Its keys and their values. A dotted key is one key, whether or not it is quoted.
+    pub fn pairs(&self) -> Result<Vec<(String, String)>> {
+        let mut pairs = Vec::new();
+        for key in self.keys() {
+            if let Some(DeValue::Table(_)) = self.get(key).map(Spanned::get_ref) {
+                let inner = self.section(key)?.pairs()?.into_iter();
+                pairs.extend(inner.map(|(rest, value)| (format!("{key}.{rest}"), value)));
+            } else {
+                pairs.extend(self.value(key, |text| Ok((key.to_owned(), text.to_owned())))?);
+            }
+        }
+        Ok(pairs)
+    }
+
+    pub fn flag(&self, key: &str) -> Result<bool> {
+        Ok(self.value(key, |text| values::choice(text, [("true", true), ("false", false)]))? == Some(true))
+    }
+
+    /// Puts the key and its line in front of the error.
+    pub fn blame(&self, key: &str, error: Error) -> Error {
+        Error { fix: error.fix, ..self.error(key, format!("{key}: {}", error.cause)) }
+    }
+
     pub fn path(&self, key: &str) -> Result<Option<PathBuf>> {
         self.value(key, |text| values::path(text, self.directory()))
     }
@@ -105,6 +156,7 @@ impl<'a> Section<'a> {
                 variables::expand(text, URL_KEYS.contains(&key), |name| std::env::var(name))
             }
             DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().into()),
+            DeValue::Boolean(truth) if self.name.starts_with("sinks.") => Ok(truth.to_string()),
             other => Err(Error::usage(format!("a TOML {} is not allowed here", other.type_str()))
                 .with_fix("write one value, in double quotes")),
         };

@@ -25,19 +25,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 const MIN_LOG_BYTES: u64 = 64 << 10;
 
 pub fn all(sources: &Section) -> Result<Vec<SourceSettings>> {
-    let mut all: Vec<SourceSettings> = Vec::new();
-    for name in sources.keys() {
-        values::name(name).map_err(|error| Error {
-            fix: error.fix,
-            ..sources.error(name, "the source's name is not valid")
-        })?;
-        if let Some(other) = all.iter().find(|other| other.name.eq_ignore_ascii_case(name)) {
-            let cause = format!("the sources {} and {name} differ only in case", other.name);
-            return Err(sources.error(name, cause).with_fix("rename one of them"));
-        }
-        all.push(one(name, &sources.section(name)?)?);
-    }
-    Ok(all)
+    sources.directory_names("source")?.into_iter().map(|name| one(name, &sources.section(name)?)).collect()
 }
 
 fn one(name: &str, section: &Section) -> Result<SourceSettings> {

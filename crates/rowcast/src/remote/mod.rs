@@ -3,6 +3,7 @@
 mod connection;
 mod lists;
 pub mod read;
+pub mod sink;
 pub mod source;
 pub mod sql;
 pub mod stream;

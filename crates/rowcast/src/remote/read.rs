@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
 use rowcast_client::{ReadOptions, Reader};
 use rowcast_model::{Error, Result};
+use rowcast_sinks::Output;
 
 use super::Connection;
 use crate::cli::ReadArguments;
 use crate::console;
-use crate::tail::output::Output;
 
 const BATCH_BYTES: usize = 256 << 10;
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(250);

@@ -7,6 +7,7 @@ mod postgres_site;
 mod postgres_source;
 mod served_sources;
 mod server_commands;
+mod sinks;
 mod site_commands;
 mod sites;
 mod sql_port;

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use rowcast_streams::{SourceReport, SourceState, StreamReport, StreamState};
+use rowcast_streams::{SinkReport, SinkState, SourceReport, SourceState, StreamReport, StreamState};
 
 use super::refusal::Refusal;
 use super::{Port, blocking};
@@ -44,6 +44,7 @@ pub async fn serve(State(port): State<Port>) -> Result<impl IntoResponse, Refusa
         page.sample(&[], port.open_connections());
         write_sources(&mut page, &port.instance.sources());
         write_streams(&mut page, &port.instance.all_streams());
+        write_sinks(&mut page, &port.instance.sinks());
         Ok(page.text)
     });
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?))
@@ -89,6 +90,20 @@ fn write_streams(page: &mut Page, streams: &[StreamReport]) {
         for (stream, value) in streams.iter().filter_map(|stream| Some((stream, value_of(stream)?))) {
             page.sample(&labels(stream), value);
         }
+    }
+}
+
+fn write_sinks(page: &mut Page, sinks: &[SinkReport]) {
+    use SinkState::*;
+    page.begin("sink_state", "1 for the state that the sink is in.");
+    for sink in sinks {
+        for state in [Connecting, Delivering, Retrying, Stopped, Failed] {
+            page.sample(&[("sink", &sink.name), ("state", state.name())], u8::from(sink.state == state));
+        }
+    }
+    page.begin("sink_parked_changes", "Changes that the destination refused, and that are set aside.");
+    for sink in sinks {
+        page.sample(&[("sink", &sink.name)], sink.parked);
     }
 }
 

@@ -1,6 +1,7 @@
 //! A reader's time with a stream: who is let in, and from where.
 
 mod encoders;
+mod feed;
 mod goal;
 mod reading;
 mod selector;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use rowcast_model::{Error, Position, Result};
 
 use self::encoders::Encoders;
+pub(crate) use self::feed::StreamFeed;
 use self::goal::Goal;
 pub use self::reading::Reading;
 use self::selector::Selector;
@@ -57,6 +59,7 @@ impl Instance {
     pub fn read(&self, user: &User, name: &str, options: ReadOptions) -> Result<Reading> {
         let stream = self.stream(name, |stream| self.users.may_see(user, stream))?;
         self.users.require_reader(user, &stream)?;
+        self.require_no_sink(&stream)?;
         let source = self.source(&stream.source)?.clone();
         let log = source.log()?;
         stream.vacated.wait_while_for(

@@ -47,8 +47,7 @@ impl Slice {
         self.events.visit(|event| {
             let choice = choices.next().copied().unwrap_or_default();
             if choice.follows_begin {
-                let position = Position { index: 0, ..event.position };
-                encoder.encode(&Event { position, unit: event.unit, change: Change::Begin }, false, out);
+                encoder.encode(&event.begin(), false, out);
             }
             if choice.is_sent {
                 encoder.encode(event, choice.follows_schema, out);
@@ -69,7 +68,7 @@ pub(super) struct Selector {
     visited: Position,
     /// The last event that was chosen, or the end of a later unit. Never inside a transaction whose
     /// `begin` is still held back.
-    resumable: Position,
+    pub resumable: Position,
     /// Nothing after this is chosen.
     pub last: Option<Position>,
 }
@@ -103,16 +102,33 @@ impl Selector {
             choices.push(choice);
             if choice.is_sent {
                 estimated_bytes += estimate(&event.change);
-                match event.change {
-                    Change::Commit => sent.transactions += 1,
-                    Change::Describe { .. } | Change::SnapshotBegin { .. } | Change::SnapshotEnd { .. } => {}
-                    _ => sent.events += 1,
-                }
+                count(event, &mut sent);
             }
             let is_full = estimated_bytes >= most_bytes || self.is_finished();
             Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(Slice { events, choices, estimated_bytes, progress: Progress { position: self.resumable, sent } })
+    }
+
+    /// Visits those events of the batch that the stream gets.
+    pub fn visit(
+        &mut self,
+        batch: &mut Batch,
+        sent: &mut Sent,
+        visit: &mut dyn FnMut(&Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.filter.refresh();
+        batch.for_each(|event| {
+            let choice = if event.position > self.visited { self.choose(event)? } else { Choice::default() };
+            if choice.follows_begin {
+                visit(&event.begin())?;
+            }
+            if choice.is_sent {
+                visit(event)?;
+                count(event, sent);
+            }
+            Ok(())
+        })
     }
 
     #[inline]
@@ -129,7 +145,7 @@ impl Selector {
             }
             Change::Commit => {
                 self.resumable = event.position;
-                return Ok(Choice { is_sent: is_transaction && self.has_begun, ..Choice::default() });
+                return Ok(Choice { is_sent: self.has_begun, ..Choice::default() });
             }
             Change::Ddl(ddl) => (is_for_us && self.filter.passes_ddl(ddl, unit)?, None),
             change => match change.table() {
@@ -143,9 +159,18 @@ impl Selector {
         self.resumable = event.position;
         Ok(Choice {
             is_sent: true,
-            follows_begin: !std::mem::replace(&mut self.has_begun, true) && is_transaction,
+            follows_begin: !std::mem::replace(&mut self.has_begun, true),
             follows_schema: table.is_some_and(|table| self.announcements.is_news(table)),
         })
+    }
+}
+
+#[inline]
+fn count(event: &Event<'_>, sent: &mut Sent) {
+    match event.change {
+        Change::Commit => sent.transactions += u64::from(event.unit.kind == UnitKind::Transaction),
+        Change::Describe { .. } | Change::SnapshotBegin { .. } | Change::SnapshotEnd { .. } => {}
+        _ => sent.events += 1,
     }
 }
 

@@ -19,7 +19,7 @@ impl Instance {
         start_scn: Option<i64>,
     ) -> Result<Warnings> {
         self.require_capture(&caller.user)?;
-        require_usable_name(name)?;
+        require_stream_name(name)?;
         require_room(&self.streams.read(), name)?;
         let connect_user = connect_user.map(|user| self.users.require_connect_user(user)).transpose()?;
         if self.pool_bytes == 0 {
@@ -63,7 +63,7 @@ impl Instance {
 }
 
 /// The name is also a part of a URL's path, where dots alone mean something else.
-fn require_usable_name(name: &str) -> Result<()> {
+pub fn require_stream_name(name: &str) -> Result<()> {
     let is_blank = name.trim().is_empty() || name == "." || name == "..";
     if is_blank || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         return Err(Error::usage(format!("{name:?} cannot be a stream's name")).with_fix(format!(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rowcast_capture::{Finding, SupplementalChange};
 use rowcast_model::Result;
 
-pub use self::create::MAX_STREAMS;
+pub use self::create::{MAX_STREAMS, require_stream_name};
 use crate::StreamState::{Created, Running, Started, Stopped};
 use crate::seat::Ending;
 use crate::source::When;
@@ -70,7 +70,9 @@ impl Instance {
     pub fn start(&self, caller: &Caller, name: &str) -> Result<Warnings> {
         self.manage(caller, name, "START", &[Created, Stopped], |stream, state| {
             state.require_whole(&self.source(&stream.source)?.log()?)?;
-            state.update(&self.catalog, |record| record.state = Started)
+            state.update(&self.catalog, |record| record.state = Started)?;
+            state.halt = None;
+            Ok(())
         })
     }
 

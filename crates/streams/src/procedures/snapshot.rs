@@ -18,6 +18,16 @@ use crate::{Caller, Instance, StreamState, Warnings};
 impl Instance {
     /// Returns once the request is durable. With no table named, it takes all of the stream's.
     pub fn snapshot(&self, caller: &Caller, name: &str, tables: &str) -> Result<Warnings> {
+        self.snapshot_but_for(caller, name, tables, None)
+    }
+
+    pub(crate) fn snapshot_but_for(
+        &self,
+        caller: &Caller,
+        name: &str,
+        tables: &str,
+        left_out: Option<&Filter>,
+    ) -> Result<Warnings> {
         let stream = self.managed_stream(caller, name)?;
         let _procedure = stream.procedure.lock();
         let source = self.source(&stream.source)?;
@@ -34,13 +44,14 @@ impl Instance {
             return Err(Error::new(ErrorKind::WrongState, cause).with_fix(start_afresh(name)));
         }
 
-        let (existing, head) = source.ask(When::CaughtUp, move |session, capture| {
+        let (mut existing, head) = source.ask(When::CaughtUp, move |session, capture| {
             if is_afresh {
                 // A reader starts a little before its position, and must not meet the damage again.
                 capture.writer.roll()?;
             }
             Ok((session.tables(capture)?, capture.writer.head()))
         })?;
+        existing.retain(|table| is_afresh || !left_out.is_some_and(|left_out| left_out.passes(&table.name)));
         let jobs = self.choose_tables(&stream, existing, &named, naming.case)?;
         let (audience, count) = (stream.audience, jobs.len());
         let start = is_afresh.then(|| Position::end_of(log.id(), head));
@@ -95,6 +106,7 @@ impl Instance {
         self.catalog.restart_stream(&record)?;
         (state.record, state.acknowledged, state.applied_whole, state.damage) =
             (record, start, start.unit.scn, None);
+        state.halt = None;
         let fix = "read with no position, to get the snapshot";
         stream.unseat(&mut state, Ending::Error(Error::gap("the stream has started afresh").with_fix(fix)));
         let first = if state.record.state == StreamState::Started { "" } else { "START it, and " };
@@ -102,7 +114,9 @@ impl Instance {
             "the stream {:?} starts afresh at SCN {}, and its earlier positions are void",
             stream.name, start.unit.scn.0
         );
-        Ok(Finding::warning(message).with_fix(format!("{first}{fix}")))
+        let next =
+            if self.sink_of(stream).is_some() { "wait for its sink to deliver the snapshot" } else { fix };
+        Ok(Finding::warning(message).with_fix(format!("{first}{next}")))
     }
 
     /// After a gap: gives the source a new change log, and each of its streams a snapshot.

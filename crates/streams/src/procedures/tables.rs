@@ -104,6 +104,26 @@ impl Instance {
         Ok(is_empty.then_some(warning).into_iter().collect())
     }
 
+    /// Makes a sink's stream follow its config. What a DBA has added stays.
+    pub(crate) fn replace_tables(
+        &self,
+        stream: &Stream,
+        old: Option<&Filter>,
+        new: &Filter,
+    ) -> Result<Warnings> {
+        let _procedure = stream.procedure.lock();
+        let source = self.source(&stream.source)?;
+        let (mut gone, wanted) = (old.map(entries).unwrap_or_default(), entries(new));
+        gone.retain(|entry| wanted.binary_search(entry).is_err());
+        if !wanted.is_empty() {
+            self.change_filter(stream, source, FilterChange::Add(&wanted))?;
+            self.change_filter(stream, source, FilterChange::Remove(&gone))?;
+        } else if !gone.is_empty() {
+            self.change_filter(stream, source, FilterChange::PassEverything)?;
+        }
+        Ok(outside_source_filter(source, &source.origin()?.naming, new).into_iter().collect())
+    }
+
     fn change_filter(&self, stream: &Stream, source: &ServedSource, change: FilterChange<'_>) -> Result<()> {
         let has_begun = stream.state.lock().record.state != Created;
         let now = has_begun.then(|| source.now()).transpose()?;

@@ -68,6 +68,7 @@ pub(crate) struct Status {
     pub state: SourceState,
     pub error: Option<Error>,
     pub log: Option<Log>,
+    pub head_at_start: Scn,
     pub origin: Option<Origin>,
     /// Who has snapshots still to come, as of the log's durable head.
     pub snapshots: BTreeSet<Audience>,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Backoff, Capture, Finding, Level, Observer, Settings, run_session};
+use rowcast_capture::{Backoff, Capture, Finding, Level, Notices, Observer, Settings, run_session};
 use rowcast_log::Pool;
 use rowcast_model::{Error, ErrorKind, Result, Scn, TableName};
 
@@ -42,6 +42,8 @@ impl Worker {
         if let Err(error) = worker.open_log() {
             worker.show_failure(error);
         }
+        let head = worker.source.log().map(|log| log.head().scn);
+        worker.source.status.lock().head_at_start = head.unwrap_or_default();
         worker
     }
 
@@ -203,14 +205,16 @@ struct Logger {
     source: String,
 }
 
-impl Observer for Logger {
+impl Notices for Logger {
     fn notice(&self, finding: &Finding) {
         match finding.level {
             Level::Ok => tracing::info!(source = self.source, detail = finding.message, "notice"),
             _ => tracing::warn!(source = self.source, cause = finding.message, fix = finding.fix, "warning"),
         }
     }
+}
 
+impl Observer for Logger {
     fn capturing(&self, database: &str) {
         tracing::info!(source = self.source, database, "capturing");
     }

@@ -27,6 +27,10 @@ pub struct User {
 }
 
 impl User {
+    pub(crate) fn admin() -> Self {
+        Self { id: ADMIN_ID, name: ADMIN.into() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

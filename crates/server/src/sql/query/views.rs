@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rowcast_capture::Finding;
-use rowcast_streams::{FilterSummary, SourceReport, StreamReport, Warnings};
+use rowcast_streams::{FilterSummary, SinkReport, SourceReport, StreamReport, Warnings};
 
 use super::Context;
 use crate::sql::error::{Result, shortened_to};
@@ -31,7 +31,7 @@ pub struct Filling<'a> {
 
 pub const FILTER_VIEW: &str = "DBA_YSTREAM_TABLES";
 
-pub static VIEWS: [View; 8] = [
+pub static VIEWS: [View; 9] = [
     View {
         name: "V$YSTREAM_SERVER",
         columns: &[
@@ -104,6 +104,20 @@ pub static VIEWS: [View; 8] = [
             ("ERROR", Text),
         ],
         rows: Some(source_rows),
+    },
+    View {
+        name: "V$SINK",
+        columns: &[
+            ("SINK_NAME", Text),
+            ("SERVER_NAME", Text),
+            ("SOURCE_NAME", Text),
+            ("STATUS", Text),
+            ("DESTINATION", Text),
+            ("PARKED", Integer),
+            ("PARKED_FILE", Text),
+            ("ERROR", Text),
+        ],
+        rows: Some(sink_rows),
     },
     View {
         name: "DBA_USERS",
@@ -217,6 +231,25 @@ fn source_rows(filling: &mut Filling) -> Result<Rows> {
         ]
     };
     Ok(instance.sources().into_iter().map(row).collect())
+}
+
+/// None for a mere reader, as an error may show a row.
+fn sink_rows(filling: &mut Filling) -> Result<Rows> {
+    let Context { instance, caller, .. } = filling.context;
+    let row = |sink: SinkReport| {
+        vec![
+            Value::Text(sink.name),
+            Value::Text(sink.stream),
+            Value::Text(sink.source),
+            sink.state.name().into(),
+            Value::Text(sink.destination),
+            sink.parked.into(),
+            sink.parked_file.map(|path| path.display().to_string()).as_deref().into(),
+            error_text(sink.error.as_ref()),
+        ]
+    };
+    let sinks = instance.require_capture(&caller.user).map(|()| instance.sinks());
+    Ok(sinks.into_iter().flatten().map(row).collect())
 }
 
 fn user_rows(filling: &mut Filling) -> Result<Rows> {

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-const LINE_START: &[u8] = b"{\"op\":\"";
+/// How a line begins in each format.
+const LINE_STARTS: [&[u8]; 3] = [b"{\"op\":\"", b"{\"before", b"{\"schema"];
 
 pub struct Output {
     file: File,
@@ -71,8 +72,9 @@ fn torn_line_start(file: &mut File) -> io::Result<Option<u64>> {
             break;
         }
     }
-    block.resize((size - start).min(LINE_START.len() as u64) as usize, 0);
+    block.resize((size - start).min(8) as usize, 0);
     file.seek(SeekFrom::Start(start))?;
     file.read_exact(&mut block)?;
-    Ok((start < size && LINE_START.starts_with(&block)).then_some(start))
+    let is_ours = LINE_STARTS.iter().any(|ours| ours.iter().zip(&block).all(|(ours, found)| ours == found));
+    Ok((start < size && is_ours).then_some(start))
 }

@@ -1,4 +1,4 @@
-//! The `delivered` file: the position of the last line printed.
+//! A file that holds one position.
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
@@ -18,8 +18,8 @@ impl Cursor {
         Self { file: None, position: None }
     }
 
-    /// A file that cannot be understood means no position, so all that the log holds is printed
-    /// again. That may repeat lines, and never skips one.
+    /// A file that cannot be understood means no position, so all that the log holds is delivered
+    /// again. That may repeat changes, and never skips one.
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |error| Error::io(format_args!("read {}", path.display()), &error);
         let file =
@@ -34,10 +34,6 @@ impl Cursor {
 
     pub fn position(&self) -> Option<Position> {
         self.position
-    }
-
-    pub fn is_durable(&self) -> bool {
-        self.file.is_some()
     }
 
     /// Overwrites in place, which needs no free space.

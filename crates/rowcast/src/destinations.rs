@@ -1,0 +1,38 @@
+//! Picks the sink for a URL.
+
+use std::path::Path;
+
+use rowcast_model::{Error, Result};
+use rowcast_sinks::{Destination, FileDestination, Options, Stdout};
+
+use crate::sources::Location;
+
+const FORMS: &str =
+    "write a database's URL, kafka://HOST:PORT, nats://HOST:PORT, http(s)://HOST/PATH, file:PATH or -";
+
+/// Relative paths start at `directory`.
+pub fn open(
+    url: &str,
+    directory: &Path,
+    options: &Options,
+    _source: &Location,
+) -> Result<Box<dyn Destination>> {
+    if url.trim() == "-" {
+        options.allow_only("the standard output", &[])?;
+        return Ok(Box::new(Stdout));
+    }
+    let (scheme, rest) = url.split_once(':').unwrap_or_default();
+    Ok(match scheme.trim_start().to_ascii_lowercase().as_str() {
+        "file" => Box::new(FileDestination::new(file_path(rest, directory)?, options)?),
+        _ => return Err(Error::usage("this kind of destination is not supported").with_fix(FORMS)),
+    })
+}
+
+fn file_path(rest: &str, directory: &Path) -> Result<std::path::PathBuf> {
+    crate::config::values::path(rest.strip_prefix("//").unwrap_or(rest), directory)
+}
+
+/// A webhook's secret is often a part of its path.
+pub fn may_hold_secret(url: &str) -> bool {
+    ["http://", "https://"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme))
+}
