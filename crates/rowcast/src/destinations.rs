@@ -24,6 +24,7 @@ pub fn open(
     let (scheme, rest) = url.split_once(':').unwrap_or_default();
     Ok(match scheme.trim_start().to_ascii_lowercase().as_str() {
         "file" => Box::new(FileDestination::new(file_path(rest, directory)?, options)?),
+        "kafka" | "nats" | "http" | "https" => rowcast_brokers::destination(url, directory, options)?,
         _ => return Err(Error::usage("this kind of destination is not supported").with_fix(FORMS)),
     })
 }

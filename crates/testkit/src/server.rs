@@ -213,7 +213,7 @@ fn unprivileged_account() -> User {
 }
 
 /// A port below those that the kernel hands out, so that no connection takes it while a server is down.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let start = std::process::id().wrapping_mul(211) % 12_000;
     let ports =

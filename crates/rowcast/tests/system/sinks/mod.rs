@@ -1,7 +1,12 @@
 //! `rowcast pipe`, and the sinks of a server.
 
 mod files;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod messages;
+mod nats;
 mod pipe;
 mod served;
 mod shaping;
 mod shop;
+mod webhook;
