@@ -15,6 +15,7 @@ use clap::{Parser, ValueEnum};
 use rowcast_testkit::Database;
 
 use crate::measure::Cost;
+use crate::sites::Measure;
 use crate::tool::{Bench, Tool};
 use crate::workload::Workload;
 
@@ -31,6 +32,9 @@ struct Options {
     /// The workloads of the capture part
     #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
     workloads: Vec<Workload>,
+    /// The measures of the sites part; `--memory` adds memory
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "backlog,triggers,small-sync,branches")]
+    measures: Vec<Measure>,
     /// Also measure Rowcast alone on ten times W2, on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]
     memory: bool,
@@ -67,7 +71,9 @@ fn main() {
         println!("{}\n{}\n", streams::HEADER, streams::run(&plan).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
-        println!("{}\n{}", streams::HEADER, sites::run(&plan, options.memory).0.join("\n"));
+        let measures =
+            [&options.measures[..], if options.memory { &[Measure::Memory] } else { &[] }].concat();
+        println!("{}\n{}", streams::HEADER, sites::run(&plan, &measures).0.join("\n"));
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn absorb_watching(db: &mut dyn Database, site: &mut Site, watch: Wat
             changes.iter().for_each(|change| by_table.entry(&change.table_name).or_default().push(change));
             for (name, changes) in by_table {
                 site.use_cut();
-                match plan.table_named(name) {
+                match plan.table_of_change(name) {
                     Some(table) => fold(db, site, table, &changes, watch)?,
                     None => require_no_misspelling(db, journal, changes[0])?,
                 }
@@ -131,5 +131,7 @@ pub(crate) fn address_in(value: &Value) -> Option<SiteId> {
         Value::Text(text) => text.clone(),
         Value::Binary(_) | Value::RawText(_) => String::new(),
     };
-    Some(text.parse().unwrap_or(SiteId::NOWHERE))
+    // As the triggers read a decimal.
+    let whole = text.split_once('.').filter(|(_, zeros)| zeros.trim_end().bytes().all(|digit| digit == b'0'));
+    Some(whole.map_or(&*text, |(digits, _)| digits).parse().unwrap_or(SiteId::NOWHERE))
 }

@@ -60,7 +60,7 @@ pub fn clean_up(db: &mut dyn Database, mut options: CleanupOptions<'_>) -> Resul
 }
 
 fn is_handled(site: &Site, journal: &Journal, change: &JournalRow, cut: Cut) -> bool {
-    let table = site.plan.table_named(&change.table_name);
+    let table = site.plan.table_of_change(&change.table_name);
     site.edges.iter().all(|(peer, edge)| {
         let is_carried = table
             .map_or(change.table_name == UPGRADE_TABLE && !edge.is_to_parent, |table| edge.carries(table));

@@ -14,6 +14,9 @@ pub struct Plan {
     pub upgrades: u64,
     pub journals: Vec<Journal>,
     pub tables: Vec<Table>,
+    /// Names that tables had before an upgrade. Journal rows keep them, and a user's triggers may go on writing them.
+    #[serde(default)]
+    pub former_names: Vec<(String, TableId)>,
 }
 
 impl Plan {
@@ -27,6 +30,19 @@ impl Plan {
         exact.or_else(|| self.tables.iter().find(|table| table.name().eq_ignore_ascii_case(name)))
     }
 
+    /// The table that a journal row with this `TABLENAME` is about.
+    pub(crate) fn table_of_change(&self, name: &str) -> Option<&Table> {
+        let former = || self.former_names.iter().find(|(former, _)| former.eq_ignore_ascii_case(name));
+        self.table_named(name).or_else(|| self.table(former()?.1))
+    }
+
+    /// Each `TABLENAME` that the table's journal rows may have.
+    pub(crate) fn names_of<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a str> {
+        let former =
+            self.former_names.iter().filter(|(name, id)| *id == table.id && self.table_named(name).is_none());
+        former.map(|(name, _)| name.as_str()).chain([table.name()])
+    }
+
     pub fn journal(&self, name: &str) -> Option<&Journal> {
         self.journals.iter().find(|journal| journal.name == name)
     }
@@ -37,7 +53,12 @@ impl Plan {
 
     /// What to cover so that no table has Rowcast's triggers.
     pub(crate) fn without_tables(&self) -> Self {
-        Self { tables: Vec::new(), journals: self.journals.clone(), ..*self }
+        Self {
+            tables: Vec::new(),
+            journals: self.journals.clone(),
+            former_names: self.former_names.clone(),
+            ..*self
+        }
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     KeyCollision,
     /// A row that `verify --repair` overwrote.
     Repair,
+    /// A change that was pending when its table lost its versions.
+    Upgrade,
 }
 
 impl Kind {
@@ -34,6 +36,7 @@ impl Kind {
             Self::Constraint => "constraint",
             Self::KeyCollision => "key_collision",
             Self::Repair => "repair",
+            Self::Upgrade => "upgrade",
         }
     }
 }
@@ -73,6 +76,7 @@ impl Loser {
     ) -> Result<Conflict> {
         let status = match kind {
             Kind::Conflict if table.policy == Policy::Manual => OPEN,
+            Kind::Upgrade => OPEN,
             Kind::Conflict | Kind::Repair => SETTLED,
             Kind::Constraint | Kind::KeyCollision => PARKED,
         };

@@ -7,24 +7,41 @@ mod site;
 mod small_sync;
 mod writes;
 
+use std::cell::LazyCell;
+use std::time::Instant;
+
+use clap::ValueEnum;
 use rowcast_testkit::Database;
 
 use self::bucardo::Bucardo;
 use crate::streams::{Plan, Report};
 
-pub fn run(plan: &Plan, with_memory: bool) -> Report {
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Measure {
+    Backlog,
+    Triggers,
+    SmallSync,
+    Branches,
+    Memory,
+}
+
+pub fn run(plan: &Plan, measures: &[Measure]) -> Report {
     // Background work would land in one tool's time and not in another's.
     let first = Database::dedicated(&["fsync = on", "autovacuum = off", "max_wal_size = 8GB"]);
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
     eprintln!("sites: PostgreSQL {}, {cores} cores", first.value("SHOW server_version"));
     let (server, mut report) = (&first.server, Report::default());
-    let bucardo = Bucardo::install(server);
-    backlog::beside_bucardo(plan, server, &bucardo, &mut report);
-    writes::beside_bucardo(plan, server, &bucardo, &mut report);
-    small_sync::run(plan, server, &mut report);
-    branches::run(plan, server, &mut report);
-    if with_memory {
-        backlog::memory(plan, server, &mut report);
+    let bucardo = LazyCell::new(|| Bucardo::install(server));
+    for measure in Measure::value_variants().iter().filter(|measure| measures.contains(measure)) {
+        let start = Instant::now();
+        match measure {
+            Measure::Backlog => backlog::beside_bucardo(plan, server, &bucardo, &mut report),
+            Measure::Triggers => writes::beside_bucardo(plan, server, &bucardo, &mut report),
+            Measure::SmallSync => small_sync::run(plan, server, &mut report),
+            Measure::Branches => branches::run(plan, server, &mut report),
+            Measure::Memory => backlog::memory(plan, server, &mut report),
+        }
+        eprintln!("sites: {measure:?} took {:.0} s, with its set-up", start.elapsed().as_secs_f64());
     }
     report
 }

@@ -46,4 +46,6 @@ LATERAL (
     FROM tree JOIN pg_class l USING (oid)
     WHERE l.relkind = 'r') leaves
 WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence = 'p'
-  AND c.oid >= 16384 AND n.nspname <> 'information_schema' AND NOT starts_with(c.relname, 'repl$') AND {condition}
+  AND c.oid >= 16384 AND n.nspname <> 'information_schema' AND NOT starts_with(c.relname, 'repl$')
+  AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p' AND starts_with(conname, 'repl$'))
+  AND {condition}

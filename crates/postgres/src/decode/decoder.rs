@@ -215,6 +215,9 @@ impl Decoder {
         let is_stale = !known.is_some_and(|facts| shapes::agree(relation, facts));
         let now = if is_stale { catalog::describe(around.sql, table)? } else { None };
         let facts = now.as_ref().filter(|now| shapes::agree(relation, now)).or(known).or(now.as_ref());
+        if facts.is_none() && site::is_journal(around.sql, table)? {
+            return Ok(announced.shape.insert(None).clone());
+        }
         let shape = around.shapes.of_relation(relation, facts, around.sql, around.writer)?;
         Ok(announced.shape.insert(Some(shape)).clone())
     }

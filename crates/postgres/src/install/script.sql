@@ -163,7 +163,8 @@ BEGIN
         LEFT JOIN pg_class root ON root.oid = pg_partition_root(t.oid)
         LEFT JOIN pg_namespace n ON n.oid = coalesce(root.relnamespace, t.relnamespace)
         WHERE d.object_type = ANY (kinds) AND coalesce(d.schema_name, '') NOT IN ('pg_temp', 'rowcast_capture')
-          AND strpos(d.object_identity, '."repl$') = 0;
+          AND strpos(d.object_identity, '."repl$') = 0
+          AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = t.oid AND contype = 'p' AND starts_with(conname, 'repl$'));
     END IF;
     IF objects IS NULL AND touched IS NULL THEN
         RETURN;

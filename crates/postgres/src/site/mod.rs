@@ -21,6 +21,7 @@ use self::link::Link;
 use self::relation::{Mapped, Names, Relation};
 use crate::catalog::Oid;
 use crate::config::Config;
+use crate::wire::Connection;
 use crate::wire::error::{INSUFFICIENT_PRIVILEGE, LOCK_NOT_AVAILABLE};
 
 /// Starts the name of each of a site's own objects. Streams leave them out.
@@ -29,6 +30,19 @@ pub const OWN_PREFIX: &str = "repl$";
 const SITE_LOCK_PATIENCE: Duration = Duration::from_secs(300);
 /// DDL and scripts may be silent for hours. TCP's keepalives still notice a server that is gone.
 const MANAGE_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+fn with_own_prefix(name: &str) -> String {
+    let name = name.to_ascii_lowercase();
+    if name.starts_with(OWN_PREFIX) { name } else { format!("{OWN_PREFIX}{name}") }
+}
+
+/// Whether it is a table of a journal that has been named freely.
+pub fn is_journal(sql: &mut Connection, table: Oid) -> Result<bool> {
+    Ok(sql.one(&format!(
+        "SELECT to_json(EXISTS (
+             SELECT FROM pg_constraint WHERE conrelid = {table} AND contype = 'p' AND starts_with(conname, '{OWN_PREFIX}')))"
+    ))?)
+}
 
 pub struct PostgresSite {
     config: Config,

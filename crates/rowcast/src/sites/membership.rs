@@ -44,7 +44,9 @@ pub fn join(arguments: &SiteArguments, id: SiteId, parent_url: &str) -> Result<(
     tell(&joined.findings);
     let text = format!("{} is site {id}, below site {}", printable(&site.location()), joined.parent);
     report(arguments.json, &joined, &format!("{text}\n{}", sync::describe(&joined)))?;
-    sync::require_none_parked(&joined, (&mut *site, &location), &parent_location)
+    // What other sites have parked at the parent is no failure of this join.
+    let own = SyncReport { parked_at_parent: joined.parked_from_child, ..joined };
+    sync::require_none_parked(&own, (&mut *site, &location), &parent_location)
 }
 
 /// A join that the parent has accepted can resume, so its file stays.
@@ -102,11 +104,20 @@ fn remembered_parent(hint: Option<&str>) -> Result<Location> {
     Location::typed(hint.ok_or_else(|| Error::failed("it does not know where its parent is"))?)
 }
 
-fn last_sync(site: &mut Connection, parent: &Location) -> Result<SyncReport> {
-    let mut parent = parent.connect(&StopFlag::default())?;
-    with_progress(&format!("the last sync with {}", parent.location()), || {
+fn last_sync(site: &mut Connection, location: &Location) -> Result<SyncReport> {
+    let mut parent = location.connect(&StopFlag::default())?;
+    let mut synced = with_progress(&format!("the last sync with {}", parent.location()), || {
         rowcast_sites::sync(&mut **site, &mut *parent, &Journals::All)
-    })
+    })?;
+    if synced.parked_from_child > 0 {
+        let (changes, child, parent) =
+            (count(synced.parked_from_child, "change"), synced.child, synced.parent);
+        synced.findings.push(
+        Finding::warning(format!("site {parent} has parked {changes} of site {child}, which the tree lacks until that is resolved"))
+            .with_fix(format!("see why with `rowcast conflicts list {} --status parked`", location.shell_word())),
+    );
+    }
+    Ok(synced)
 }
 
 pub fn retire(arguments: &SiteArguments, child: SiteId) -> Result<()> {

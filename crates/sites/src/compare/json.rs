@@ -1,7 +1,5 @@
 //! JSON as a value. `serde_json::Value` would round its numbers.
 
-use std::collections::BTreeMap;
-
 use serde::de::IgnoredAny;
 
 use super::number::Number;
@@ -9,7 +7,7 @@ use super::number::Number;
 /// A deeper document is compared as text, so that it cannot overflow the stack.
 const MOST_LEVELS: usize = 1000;
 
-/// With no spaces, and with keys in order. Of two members with one key the last counts.
+/// With no spaces, and with keys in order. Members with one key keep their own order.
 pub fn canonical(text: &str) -> Option<String> {
     serde_json::from_str::<IgnoredAny>(text).ok()?;
     ValidJson { rest: text }.value(0)
@@ -30,10 +28,11 @@ impl ValidJson<'_> {
             }
             Some(["[", &items.join(","), "]"].concat())
         } else if self.take('{') {
-            let mut members = BTreeMap::new();
+            let mut members = Vec::new();
             while !self.take('}') {
-                members.insert(self.scalar()?, self.value(depth + 1)?);
+                members.push((self.scalar()?, self.value(depth + 1)?));
             }
+            members.sort_by(|a, b| a.0.cmp(&b.0));
             let members = Vec::from_iter(members.into_iter().map(|(key, value)| key + ":" + &value));
             Some(["{", &members.join(","), "}"].concat())
         } else {

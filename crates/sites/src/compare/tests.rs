@@ -36,6 +36,7 @@ fn spellings_of_one_value_come_to_its_usual_form() {
             text(r#"{"a":null,"b":[1.5,{}]}"#),
         ),
         (ColumnType::Json, Value::Integer(100), text("100")),
+        (ColumnType::Json, text(r#"{"b":2,"a":0,"b":1}"#), text(r#"{"a":0,"b":2,"b":1}"#)),
     ] {
         assert_eq!(*canonical(&spelling, kind), usual);
         assert_eq!(*canonical(&usual, kind), usual);

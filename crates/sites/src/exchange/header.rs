@@ -158,8 +158,10 @@ impl Site {
             if through <= after {
                 continue;
             }
-            let tables =
-                plan.tables_of(journal).filter(|table| edge.carries(table)).map(|table| table.name());
+            let tables = plan
+                .tables_of(journal)
+                .filter(|table| edge.carries(table))
+                .flat_map(|table| plan.names_of(table));
             let tables: Vec<_> = tables.chain((!edge.is_to_parent).then_some(UPGRADE_TABLE)).collect();
             let addresses: Vec<_> = edge.sites.iter().copied().collect();
             let addresses = (!edge.is_to_parent).then_some(&addresses[..]);

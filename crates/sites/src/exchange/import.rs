@@ -37,14 +37,19 @@ impl Imported {
 /// A package that is old or repeated does nothing, and is no error.
 pub fn import(db: &mut dyn Database, package: &Package) -> Result<Imported> {
     let mut imported = Imported::default();
-    if import_into(db, package, &mut imported)? {
+    if import_into(db, package, false, &mut imported)? {
         imported.count(&parked::retry(db)?);
     }
     Ok(imported)
 }
 
 /// Returns whether the package's rows were applied.
-pub(super) fn import_into(db: &mut dyn Database, package: &Package, imported: &mut Imported) -> Result<bool> {
+pub(super) fn import_into(
+    db: &mut dyn Database,
+    package: &Package,
+    is_prepared: bool,
+    imported: &mut Imported,
+) -> Result<bool> {
     let header = &package.header;
     let is_awaited = change(db, Purpose::Manage, |db, site| {
         if site.identity.membership == Membership::Left {
@@ -63,7 +68,9 @@ pub(super) fn import_into(db: &mut dyn Database, package: &Package, imported: &m
     if let Some((plan, scripts)) = package.plan.as_ref().filter(|_| !header.is_from_child) {
         imported.findings.extend(adopt(db, plan, scripts)?);
     }
-    imported.findings.extend(prepare(db)?);
+    if !is_prepared || package.plan.is_some() {
+        imported.findings.extend(prepare(db)?);
+    }
     let plan = look(db, |_, site| Ok(site.plan))?;
     if plan.token != header.plan_token {
         // Packages are cumulative, so these rows come again once both ends have one plan.

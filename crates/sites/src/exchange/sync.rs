@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::export::{Journals, export_prepared};
 use super::header::{has_left, require_same_tree};
 use super::import::{Imported, import_into};
-use crate::engine::{Database, Purpose};
+use crate::engine::{ConflictFilter, Database, Purpose};
 use crate::manage::prepare;
-use crate::record::PARKED;
-use crate::site::{Identity, Membership, change, look, not_neighbours};
+use crate::record::{Loser, PARKED};
+use crate::site::{Identity, Membership, change, look, not_neighbours, transact};
 use crate::{SiteId, parked};
 
 /// A round is repeated only for what the sync itself gave rise to, such as an eviction.
@@ -25,7 +25,25 @@ pub struct SyncReport {
     pub up: Imported,
     pub parked_at_parent: u64,
     pub parked_at_child: u64,
+    /// Of those at the parent, how many came from this child.
+    pub parked_from_child: u64,
     pub findings: Vec<Finding>,
+}
+
+impl SyncReport {
+    fn count_parked(&mut self, parent: &mut dyn Database, child: &mut dyn Database) -> Result<()> {
+        (self.parked_at_parent, self.parked_from_child) = transact(parent, Purpose::Look, |db| {
+            let (mut all, mut from_child) = (0, 0);
+            db.scan_conflicts(ConflictFilter::Status(PARKED), &mut |record| {
+                all += 1;
+                from_child += u64::from(Loser::of(&record)?.source == Some(self.child));
+                Ok(())
+            })?;
+            Ok((all, from_child))
+        })?;
+        self.parked_at_child = transact(child, Purpose::Look, |db| db.count_conflicts(PARKED))?;
+        Ok(())
+    }
 }
 
 /// Carries all that was committed at either end when it began.
@@ -51,7 +69,7 @@ fn sync_edge(
     below: &Identity,
     journals: &Journals,
 ) -> Result<SyncReport> {
-    let (down, up, parked_at_parent, parked_at_child, findings) = Default::default();
+    let (down, up, parked_at_parent, parked_at_child, parked_from_child, findings) = Default::default();
     let mut report = SyncReport {
         parent: above.id,
         child: below.id,
@@ -59,11 +77,13 @@ fn sync_edge(
         up,
         parked_at_parent,
         parked_at_child,
+        parked_from_child,
         findings,
     };
     match below.membership {
         Membership::Left => return Err(has_left(below.id)),
         Membership::Leaving if above.retired.contains(&below.instance) => {
+            report.count_parked(parent, child)?;
             return finish_leaving(child).map(|()| report);
         }
         _ => {}
@@ -74,8 +94,7 @@ fn sync_edge(
             break;
         }
     }
-    let count_parked = |db: &mut dyn Database| look(db, |db, _| db.count_conflicts(PARKED));
-    (report.parked_at_parent, report.parked_at_child) = (count_parked(parent)?, count_parked(child)?);
+    report.count_parked(parent, child)?;
     let mut findings = [&mut report.findings, &mut report.up.findings, &mut report.down.findings]
         .map(std::mem::take)
         .concat();
@@ -167,5 +186,6 @@ fn carry(
     if !is_forced && !look(from, has_news)? {
         return Ok(false);
     }
-    import_into(to, &export_prepared(from, receiver, journals)?, imported)
+    // A round prepares both ends, except that a new plan comes before the child is.
+    import_into(to, &export_prepared(from, receiver, journals)?, !is_forced, imported)
 }

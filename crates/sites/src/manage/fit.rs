@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowcast_capture::Finding;
 use rowcast_model::{Error, Result};
 
-use super::upgrade::{Script, run_missing_scripts};
+use super::upgrade::{Script, rename_records, run_missing_scripts};
 use crate::absorb::seed;
 use crate::engine::{Database, Purpose};
 use crate::site::{Membership, Site, change, look};
@@ -64,6 +64,14 @@ fn difference(table: &Table, found: Option<&TableShape>, is_central: bool) -> Op
         lacking(found, &table.shape).map(|column| format!("has a column {column:?} that central's lacked when it last heard (if central has it now, sync with the parent first)"))
     };
     missing.or_else(extra).filter(|_| !is_central)
+}
+
+/// Whether it has the plan's key, and at least the plan's columns.
+pub(super) fn is_readable(table: &Table, found: Option<&TableShape>) -> bool {
+    found.is_some_and(|found| {
+        key_names(found) == key_names(&table.shape)
+            && table.shape.columns.iter().all(|column| found.column(&column.name).is_some())
+    })
 }
 
 /// What keeps the site from syncing.
@@ -194,11 +202,12 @@ pub(crate) fn adopt(db: &mut dyn Database, plan: &Plan, scripts: &[Script]) -> R
             return Ok(Vec::new());
         }
         let old = site.plan.clone();
-        let upgrades = run_missing_scripts(db, site, scripts)?;
+        let (upgrades, mut findings) = run_missing_scripts(db, site, plan, scripts)?;
+        rename_records(db, &old, plan)?;
         site.plan = Arc::new(plan.clone());
         let new: Vec<Table> =
             plan.tables.iter().filter(|table| old.table(table.id).is_none()).cloned().collect();
-        let mut findings = take_on(db, site, &new)?;
+        findings.extend(take_on(db, site, &new)?);
         require_fit(misfits(db, site)?)?;
         let mut uncovered = db.cover(&site.covered_plan(), site.id())?;
         uncovered.retain(|name| {

@@ -12,14 +12,14 @@ const MOST_BYTES: usize = 8 << 20;
 const PART_BITS: u32 = 4;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Suspect {
+pub(crate) struct Suspect {
     pub is_in_b: bool,
     pub key_hash: u128,
     pub row_hash: u128,
     pub row: Row,
 }
 
-pub(super) struct Suspects {
+pub(crate) struct Suspects {
     rows: Spool<Suspect>,
     bytes: usize,
 }
@@ -37,13 +37,13 @@ impl Suspects {
 
 /// What A and B have under one key.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mismatch {
+pub(crate) struct Mismatch {
     pub rows: [Option<Row>; 2],
     /// More than 1 where one side has several more copies of a row than the other.
     pub times: u64,
 }
 
-pub(super) fn find_mismatches(
+pub(crate) fn find_mismatches(
     suspects: Suspects,
     visit: &mut dyn FnMut(Mismatch) -> Result<()>,
 ) -> Result<()> {

@@ -3,7 +3,7 @@
 //! Each is read in one snapshot. Hashes of ranges of keys come first, and only the ranges that differ are
 //! read again, row by row.
 
-mod matching;
+pub(crate) mod matching;
 mod pairs;
 mod ranges;
 mod reach;

@@ -57,20 +57,16 @@ fn judge_row(
     let version = |side: usize| helds[side].as_ref().map(|held| &held.version);
     let (mut is_for_both, mut is_on_its_way) = (false, false);
     for (side, other) in [(0, 1), (1, 0)] {
-        let Some(held) = &helds[side] else {
-            // No trigger has told of it, so it is judged as if its site had just written it.
+        if let Some(row) = &rows[side] {
             let route = table.route_by.as_ref().and_then(|column| table.shape.column(column));
-            is_for_both |= rows[side].as_ref().is_some_and(|row| {
-                let address = route.and_then(|place| address_in(row.get(place)?));
-                reaches(
-                    sites[side],
-                    sites[other],
-                    table,
-                    &Version::seed(sites[side].writer(), false, address),
-                )
-            });
-            continue;
-        };
+            let address = route.and_then(|place| address_in(row.get(place)?));
+            // No trigger has told of it, or of its address, so it is judged as if its site had just written it.
+            if version(side).is_none_or(|known| route.is_some() && known.address != address) {
+                let unknown = Version::seed(sites[side].writer(), false, address);
+                is_for_both |= reaches(sites[side], sites[other], table, &unknown);
+            }
+        }
+        let Some(held) = &helds[side] else { continue };
         let (own, theirs) = (&held.version, version(other));
         // Against a table's direction, a later version replaces nothing at the other site.
         let is_replaced =

@@ -70,6 +70,12 @@ pub struct Storage {
 impl Storage {
     /// What to store, unless that would be another value.
     pub fn store(self, value: &Value) -> Option<Cow<'_, Value>> {
+        // A column of numbers stores a whole float as an integer, and those have one zero.
+        let is_minus_zero =
+            matches!(value, Value::Float(number) if *number == 0.0 && number.is_sign_negative());
+        if is_minus_zero && matches!(self.affinity, Affinity::Real | Affinity::Numeric) {
+            return None;
+        }
         match self.affinity.apply(value) {
             Cow::Owned(stored) => {
                 is_same_value(&self.read(stored.clone()), value, self.kind).then_some(Cow::Owned(stored))

@@ -108,9 +108,11 @@ fn rowid(table: &Definition) -> &str {
 }
 
 pub fn remove(database: &Database, table: &LocalTable) -> Outcome<()> {
-    if objects::exists(database, &index_name(table.name()))? {
-        database
-            .execute_batch(&format!("DROP INDEX main.{}", quote_identifier(&index_name(table.name()))))?;
+    // A table that was renamed has an index for each of its names.
+    let indexes = "SELECT name FROM pragma_index_list(?1, 'main')";
+    let indexes: Vec<String> = database.list(indexes, [table.name()], |row| row.get(0))?;
+    for index in indexes.iter().filter(|index| objects::is_own_name(index)) {
+        database.execute_batch(&format!("DROP INDEX main.{}", quote_identifier(index)))?;
     }
     for column in COLUMNS.iter().rev() {
         let sql = format!("ALTER TABLE {} DROP COLUMN {column}", table.qualified_name());

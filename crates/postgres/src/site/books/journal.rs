@@ -5,6 +5,7 @@ use rowcast_sites::engine::{JournalRow, Operation, Settlement};
 use rowcast_sites::{Cut, Journal, SiteId};
 
 use crate::site::link::{Access, Link};
+use crate::site::with_own_prefix;
 use crate::wire::{Fields, Format, Parameter, literal};
 
 pub const CUTS: &str = "repl$cut";
@@ -30,7 +31,7 @@ impl Link {
             ledger: self.own(ledger),
             old_changes: self.own(&format!("{changes}_old")),
             old_ledger: self.own(&format!("{ledger}_old")),
-            sequence: self.own(&format!("{changes}$id")),
+            sequence: self.own(&with_own_prefix(&format!("{changes}$id"))),
             cuts: self.own(CUTS),
             label: literal(label(journal)),
         }

@@ -36,6 +36,9 @@ impl PostgresSite {
             }
             outcome => outcome?,
         }
+        if !tables.is_empty() {
+            findings.push(self.truncation_finding()?);
+        }
         let relations = self.relations(&tables.iter().map(|table| table.name()).collect::<Vec<_>>())?;
         for (table, relation) in tables.iter().zip(relations) {
             if let Some(relation) = relation {
@@ -43,6 +46,24 @@ impl PostgresSite {
             }
         }
         Ok(findings)
+    }
+
+    /// A trigger sees the transaction's snapshot, and `TRUNCATE` also takes the rows that came later.
+    fn truncation_finding(&mut self) -> Result<Finding> {
+        let is_usual: bool = self.link.one(
+            "SELECT to_json(boot_val <> reset_val OR EXISTS (
+             SELECT FROM pg_db_role_setting, unnest(setconfig) item
+             WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+               AND item ~* '^default_transaction_isolation=(repeatable|serializable)'))
+         FROM pg_settings WHERE name = 'default_transaction_isolation'",
+        )?;
+        let limit =
+            "under REPEATABLE READ or SERIALIZABLE, TRUNCATE journals only the rows that its snapshot sees";
+        Ok(match is_usual {
+            true => Finding::warning(format!("{limit}, and some sessions have such a level by default"))
+                .with_fix("use DELETE there, or make LOCK TABLE the transaction's first statement"),
+            false => Finding::ok(format!("TRUNCATE travels as deletes; {limit}")),
+        })
     }
 
     fn table_findings(&mut self, table: &Table, relation: &Relation) -> Result<Vec<Finding>> {

@@ -1,12 +1,12 @@
 //! A journal's tables, and its sequence.
 
-use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_model::{Error, ErrorKind, Result, quote_identifier};
 use rowcast_sites::{Journal, SiteId};
 
 use super::{LONGEST_NAME_BYTES, too_long};
-use crate::site::PostgresSite;
 use crate::site::books::{CHANGE_COLUMNS, JournalNames, LEDGER_COLUMNS};
 use crate::site::relation::OWN_COMMENT;
+use crate::site::{PostgresSite, with_own_prefix};
 use crate::wire::literal;
 
 impl PostgresSite {
@@ -32,12 +32,31 @@ impl PostgresSite {
         }
         let JournalNames { changes, ledger, old_changes, old_ledger, sequence, .. } =
             self.link.journal(journal);
+        // Streams know a freely named table by its key's name, which unlike a comment is there from the start.
+        let key = |table: &str, ending: &str| {
+            format!(
+                "CONSTRAINT {} PRIMARY KEY",
+                quote_identifier(&with_own_prefix(&format!("{table}{ending}_pkey")))
+            )
+        };
         for (kind, name, definition) in [
             ("SEQUENCE", &sequence, String::new()),
-            ("TABLE", &changes, format!("({CHANGE_COLUMNS}, PRIMARY KEY (id))")),
-            ("TABLE", &old_changes, format!("({CHANGE_COLUMNS}, PRIMARY KEY (id))")),
-            ("TABLE", &ledger, format!("({LEDGER_COLUMNS}, PRIMARY KEY (id, replgrpid))")),
-            ("TABLE", &old_ledger, format!("({LEDGER_COLUMNS}, PRIMARY KEY (id, replgrpid))")),
+            ("TABLE", &changes, format!("({CHANGE_COLUMNS}, {} (id))", key(&journal.changes_table, ""))),
+            (
+                "TABLE",
+                &old_changes,
+                format!("({CHANGE_COLUMNS}, {} (id))", key(&journal.changes_table, "_old")),
+            ),
+            (
+                "TABLE",
+                &ledger,
+                format!("({LEDGER_COLUMNS}, {} (id, replgrpid))", key(&journal.ledger_table, "")),
+            ),
+            (
+                "TABLE",
+                &old_ledger,
+                format!("({LEDGER_COLUMNS}, {} (id, replgrpid))", key(&journal.ledger_table, "_old")),
+            ),
         ] {
             let comment: Option<String> = self.link.one(&format!(
                 "SELECT to_json((SELECT coalesce(obj_description(oid, 'pg_class'), '') FROM pg_class WHERE oid = to_regclass({})))",

@@ -1,5 +1,6 @@
 //! Between the values that travel and the server's text, with nothing rounded or cut on the way.
 
+mod json;
 mod number;
 mod time;
 mod types;
@@ -9,8 +10,8 @@ use std::borrow::Cow;
 use rowcast_sites::{ColumnType, Value};
 
 use self::number::{Number, exact_float, float_text, widen};
-use self::types::BPCHAR;
 pub use self::types::roomy_type;
+use self::types::{BPCHAR, JSONB};
 use super::relation::Column;
 
 const SHOWN_CHARS: usize = 60;
@@ -121,12 +122,19 @@ impl Codec {
                 let text = if number.is_finite() { format!("{number:?}") } else { float_text(*number) };
                 text.into()
             }
+            Value::Float(number) if *number == 0.0 && number.is_sign_negative() && !self.has_minus_zero() => {
+                return Err(Unfit);
+            }
             Value::Float(number) => float_text(*number).into(),
         };
         Ok(Some(match self.fit(text).ok_or(Unfit)? {
             Cow::Borrowed(text) => text.as_bytes().into(),
             Cow::Owned(text) => text.into_bytes().into(),
         }))
+    }
+
+    fn has_minus_zero(&self) -> bool {
+        matches!(self.kind, ColumnType::Float { .. })
     }
 
     fn fit<'a>(&self, text: Cow<'a, str>) -> Option<Cow<'a, str>> {
@@ -154,6 +162,7 @@ impl Codec {
                 time::is_exact(&text, self.kind, usize::try_from(self.column.modifier).unwrap_or(6))
             }
             ColumnType::Binary => false,
+            ColumnType::Json if self.column.base_oid == JSONB => !json::repeats_a_key(&text),
             ColumnType::Text { .. } | ColumnType::Json | ColumnType::Other | ColumnType::Any => true,
         };
         fits.then_some(text)

@@ -6,11 +6,12 @@ use crate::catalog::Oid;
 use crate::site::relation::Column;
 
 pub const BPCHAR: Oid = 1042;
+pub const JSONB: Oid = 3802;
 const INTERVAL: Oid = 1186;
-/// Types whose input functions keep all that they accept: booleans, bytes, integers, text, JSON, XML,
+/// Types whose input functions keep all that they accept: booleans, bytes, integers, text, `json`, XML,
 /// network addresses, numerics, UUIDs, bit strings and text search.
-const LOSSLESS: [Oid; 20] =
-    [16, 17, 20, 21, 23, 25, 26, 114, 142, 650, 774, 829, 869, 1043, 1562, 1700, 2950, 3614, 3615, 3802];
+const LOSSLESS: [Oid; 19] =
+    [16, 17, 20, 21, 23, 25, 26, 114, 142, 650, 774, 829, 869, 1043, 1562, 1700, 2950, 3614, 3615];
 
 impl Column {
     pub fn kind(&self) -> ColumnType {
@@ -22,7 +23,7 @@ impl Column {
             21 => ColumnType::Integer { bits: 16 },
             23 => ColumnType::Integer { bits: 32 },
             25 | BPCHAR | 1043 => ColumnType::Text { max_chars: modifier },
-            114 | 3802 => ColumnType::Json,
+            114 | JSONB => ColumnType::Json,
             700 => ColumnType::Float { bits: 32 },
             701 => ColumnType::Float { bits: 64 },
             1082 => ColumnType::Date,

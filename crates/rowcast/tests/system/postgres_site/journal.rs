@@ -53,12 +53,20 @@ fn a_journal_sequence_that_was_set_back_is_noticed() {
 #[test]
 fn a_stream_of_a_site_has_applied_rows_and_nothing_of_the_journal() {
     let (central, branch) = (central(ITEMS), SiteDb::postgres());
+    central.run("CREATE TABLE notes (id int PRIMARY KEY, body text)");
+    central.add_tables(&["notes", "--journal", "slow", "--journal-tables", "FREE_LOG,FREE_SENT"]);
     let tail = || rowcast(["tail", &branch.url(), "--until-caught-up", "--state"]);
     let state = tempfile::tempdir().unwrap();
     tail().args([state.path()]).run().succeeded();
     branch.join(2, &central);
-    central.run("INSERT INTO items VALUES (1, 'tea')");
+    central.run("INSERT INTO items VALUES (1, 'tea'); INSERT INTO notes VALUES (1, 'jam')");
+    branch.run("INSERT INTO notes VALUES (2, 'own')");
     central.sync(&branch);
     let events = tail().args([state.path()]).run().succeeded().stdout();
-    assert!(events.contains("tea") && !events.to_lowercase().contains("repl$"), "{events}");
+    let fresh =
+        rowcast(["tail", &branch.url(), "--until-caught-up", "--snapshot"]).run().succeeded().stdout();
+    for events in [events.to_lowercase(), fresh.to_lowercase()] {
+        assert!(events.contains("tea") && events.contains("jam"), "{events}");
+        assert!(!events.contains("repl$") && !events.contains("free_"), "{events}");
+    }
 }

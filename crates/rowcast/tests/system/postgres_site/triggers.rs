@@ -117,3 +117,15 @@ fn triggers_that_were_disabled_are_renewed() {
     assert!(!central.sync(&branch).to_string().contains("triggers"));
     assert_same(&central, &branch, "items", 2);
 }
+
+#[test]
+fn check_names_the_writes_that_are_not_journalled() {
+    let central = central("CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id)");
+    let said = central.command(&["check"], &[]).run().summary();
+    assert!(said.contains("detaching or dropping a partition of \"sales\""), "{said}");
+    assert!(said.contains("only the rows that its snapshot sees") && !said.contains("LOCK TABLE"), "{said}");
+    let name = &central.database().name;
+    central.run(&format!("ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'"));
+    let said = central.command(&["check"], &[]).run().summary();
+    assert!(said.contains("LOCK TABLE"), "{said}");
+}

@@ -87,6 +87,8 @@ fn what_would_be_rounded_or_cut_is_parked() {
         ("daterange", "'[today,)'", "'[2026-03-01,)'"),
         ("interval", "'0.0000001 seconds'", "'1 hour'"),
         ("jsonb", "'{'", "'{}'"),
+        ("jsonb", r#"'{"a": 1, "a": 2}'"#, r#"'{"a": {"a": 2}}'"#),
+        ("jsonb[]", r#"'{"{\"a\": 1, \"a\": 2}"}'"#, r#"'{"{\"a\": 1}"}'"#),
     ];
     let columns: String = cases.iter().enumerate().map(|(n, (kind, ..))| format!(", c{n} {kind}")).collect();
     let central = central(&format!(

@@ -14,6 +14,7 @@ on_each_mix!(
     a_database_that_has_rows_is_merged,
     a_site_that_leaves_sends_its_last_changes_and_holds_up_no_cleanup,
     two_syncs_at_once_apply_each_change_once,
+    a_join_and_a_leave_tell_of_their_own_parked_changes_alone,
 );
 
 fn a_join_under_writes_is_killed_and_resumed(mix: Mix) {
@@ -127,4 +128,23 @@ fn rows_with_no_key_are_not_doubled_by_a_join(mix: Mix) {
     copy.run("DELETE FROM notes");
     copy.join(2, &hq);
     assert_eq!([&hq, &copy].map(|site| site.lines("SELECT body FROM notes")), [["x"], ["x"]]);
+}
+
+fn a_join_and_a_leave_tell_of_their_own_parked_changes_alone(mix: Mix) {
+    let (hq, shop) = mix.pair(&format!("{ITEMS} INSERT INTO items VALUES (1, 'tea')"));
+    hq.run("CREATE UNIQUE INDEX names ON items (name)");
+    shop.run("INSERT INTO items VALUES (2, 'tea')");
+    let leave =
+        |site: &SiteDb| site.command(&["site", "leave"], &["--parent", &hq.url()]).run().succeeded().stderr;
+    let said = leave(&shop);
+    assert!(
+        said.contains("site 1 has parked 1 change of site 2") && said.contains("conflicts list"),
+        "{said}"
+    );
+
+    let said = leave(&joined(mix.lower, 3, &hq));
+    assert!(!said.contains("parked"), "{said}");
+    let filled = SiteDb::new(mix.lower);
+    filled.run(&format!("{ITEMS} INSERT INTO items VALUES (4, 'tea')"));
+    filled.joining(4, &hq).run().failed_with("1 change parked at site 1", "conflicts list");
 }

@@ -27,5 +27,6 @@ mod parking;
 mod restore;
 mod routing;
 mod samples;
+mod scripts;
 mod upgrades;
 mod verify;

@@ -1,8 +1,9 @@
 //! Which sites a row reaches: addresses, evictions and direction.
 
 use super::harness::{
-    ALL_ITEMS, ITEMS, Mix, Tree, assert_equal, clean_up, conflict_lines, create_trigger, joined, tick,
+    ALL_ITEMS, ITEMS, Mix, Tree, assert_equal, clean_up, conflict_lines, create_trigger, tick,
 };
+use crate::support::tree::SiteDb;
 
 const PARCELS: &str = "CREATE TABLE parcels (id int PRIMARY KEY, shop int, note text);";
 const IDS: &str = "SELECT id FROM parcels ORDER BY id";
@@ -42,7 +43,10 @@ fn a_row_goes_to_its_address_and_is_evicted_when_that_changes(mix: Mix) {
 
     // An eviction leaves nothing that would keep the row from coming back.
     tree.hq.run("UPDATE parcels SET shop = NULL WHERE id = 2; DELETE FROM parcels WHERE id = 1");
-    let late = joined(mix.upper, 13, &tree.hub);
+    let late = SiteDb::new(mix.upper);
+    let said = late.join(13, &tree.hub).stderr;
+    assert!(said.contains("routed to site 13 from above site 2 are not here yet"), "{said}");
+    assert!(!late.lines(IDS).contains(&"5".into()));
     tree.sync();
     late.sync(&tree.hub);
     assert_eq!(tree.each(IDS), ["2 3 4 5", "2 3 4 5", "2", "2 3"]);

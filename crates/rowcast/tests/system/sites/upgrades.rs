@@ -17,7 +17,7 @@ on_each_mix!(
     a_column_added_by_hand_at_central_draws_a_warning,
 );
 
-fn upgrade(site: &SiteDb, name: &str, script: &str) -> Output {
+pub fn upgrade(site: &SiteDb, name: &str, script: &str) -> Output {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join(name), script).unwrap();
     site.command(&["site", "upgrade"], &[name]).in_directory(directory.path()).run()

@@ -72,3 +72,19 @@ fn a_table_of_postgresql_is_made_with_types_that_hold_its_values() {
         ["12345678901234567890.0123456789|1.10|NaN|f|t", "NULL|NULL|NULL|t|t"]
     );
 }
+
+#[test]
+fn minus_zero_is_parked_and_not_made_zero() {
+    let (central, branch) = (SiteDb::postgres(), SiteDb::missing_sqlite());
+    central.run("CREATE TABLE t(id int PRIMARY KEY, ratio float8)");
+    central.init(1);
+    central.add_tables(&["--all"]);
+    branch.join(2, &central);
+    central.run("INSERT INTO t VALUES (1, '0'), (2, '-0')");
+    central.sync_with_parked(&branch);
+    assert_eq!(branch.lines("SELECT id FROM t"), ["1"]);
+    assert_eq!(
+        branch.lines("SELECT REASON FROM REPL$CONFLICT"),
+        [r#"the column "ratio" cannot hold -0.0 exactly"#]
+    );
+}
