@@ -13,7 +13,7 @@ use crate::engine::{Database, Purpose};
 use crate::version::Writer;
 use crate::{Cut, Direction, Plan, Policy, SiteId, Table, TableId};
 
-const FORMAT_VERSION: &str = "1";
+const FORMAT_VERSION: &str = "2";
 /// The notes that every transaction reads.
 const PREFIX: &str = "site/";
 const FORMAT: &str = "site/format";

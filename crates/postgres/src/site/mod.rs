@@ -60,6 +60,8 @@ struct Transaction {
     catalog: CatalogCache,
     /// By the journal's name.
     untaken: HashMap<String, books::Untaken>,
+    /// The versions that were read last, if none has been written since.
+    pages: Option<books::Pages>,
 }
 
 #[derive(Default)]

@@ -21,7 +21,7 @@ pub use self::conflicts::CONFLICTS;
 pub use self::journal::{CUTS, JournalNames};
 pub use self::notes::STATE;
 pub use self::untaken::Untaken;
-pub use self::versions::VERSIONS;
+pub use self::versions::{Pages, VERSIONS};
 use super::PostgresSite;
 
 impl Books for PostgresSite {
@@ -103,15 +103,15 @@ impl Books for PostgresSite {
     }
 
     fn versions(&mut self, table: TableId, keys: &[&Key]) -> Result<Vec<Option<StoredVersion>>> {
-        self.link.versions(table, keys)
+        self.read_versions(table, keys)
     }
 
     fn put_versions(&mut self, table: TableId, versions: &[VersionWrite<'_>]) -> Result<()> {
-        self.link.put_versions(table, versions)
+        self.write_versions(table, versions)
     }
 
     fn delete_versions(&mut self, table: TableId, keys: &[&Key]) -> Result<()> {
-        self.link.delete_versions(table, keys)
+        self.change_versions(table, keys, |_| None)
     }
 
     fn scan_versions(
@@ -119,7 +119,7 @@ impl Books for PostgresSite {
         filter: &VersionFilter<'_>,
         visit: &mut dyn FnMut(TableId, Key, StoredVersion) -> Result<()>,
     ) -> Result<()> {
-        self.link.scan_versions(filter, visit)
+        self.scan_pages(filter, visit)
     }
 
     fn add_conflicts(&mut self, conflicts: &[Conflict]) -> Result<()> {
