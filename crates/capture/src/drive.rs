@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rowcast_model::{ErrorKind, Result};
 
-use crate::{Capture, Session, Source};
+use crate::{Capture, Finding, Session, Source};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const PAUSE_TICK: Duration = Duration::from_millis(100);
@@ -44,6 +44,7 @@ fn connect_and_drive(source: &dyn Source, capture: &mut Capture, pilot: &mut dyn
 }
 
 fn drive(session: &mut dyn Session, capture: &mut Capture, pilot: &mut dyn Pilot) -> Result<()> {
+    warn_of_unmatched_exclusions(session, capture)?;
     pilot.connected(session, capture)?;
     while !capture.stop.is_raised() {
         match pilot.next_move(session, capture)? {
@@ -54,6 +55,26 @@ fn drive(session: &mut dyn Session, capture: &mut Capture, pilot: &mut dyn Pilot
             }
             Move::End => break,
         }
+        for followed in capture.writer.take_followed_exclusions() {
+            let fix = "list it by its new name; or, to capture it, take the old one off the excluded columns";
+            capture.warn_once(Finding::warning(followed).with_fix(fix));
+        }
+    }
+    Ok(())
+}
+
+fn warn_of_unmatched_exclusions(session: &mut dyn Session, capture: &mut Capture) -> Result<()> {
+    if !capture.writer.excludes_columns() {
+        return Ok(());
+    }
+    let tables = session.tables(capture)?;
+    let columns =
+        tables.iter().flat_map(|table| table.columns.iter().map(|column| (&table.name, column.as_str())));
+    for entry in capture.writer.excluded_columns().unmatched(columns) {
+        capture.warn_once(
+            Finding::warning(format!("{entry} is excluded, and there is no such column now"))
+                .with_fix("check the spelling, or the column that was meant is being captured"),
+        );
     }
     Ok(())
 }

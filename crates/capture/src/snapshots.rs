@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use rowcast_log::{Shape, Transaction};
+use rowcast_model::reasons::REQUESTED;
 use rowcast_model::{Audience, Result, TableName, UnitId};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,6 @@ use crate::{Capture, Finding};
 /// The streams that have jobs, so that finding them takes no walk through the jobs.
 const STREAMS_NOTE: &str = "snapshot-audiences";
 const WHOLE_SOURCE_NOTE: &str = "snapshot-of-all-requested";
-const REQUESTED: &str = "requested";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SnapshotJob {

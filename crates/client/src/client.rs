@@ -115,7 +115,9 @@ impl Client {
 
     pub(crate) fn open_events(&self, stream: &str, options: &ReadOptions) -> Result<BodyReader<'static>> {
         let after = options.after.iter().map(|position| format!("after={}", escaped(position)));
-        let query: Vec<_> = after.chain(options.until_caught_up.then(|| "until=caught-up".into())).collect();
+        let format = options.format.iter().map(|format| format!("format={}", escaped(format)));
+        let query: Vec<_> =
+            after.chain(format).chain(options.until_caught_up.then(|| "until=caught-up".into())).collect();
         let route = if query.is_empty() { "events".into() } else { format!("events?{}", query.join("&")) };
         let request = (self.agent.get(self.endpoint.stream_url(stream, &route)))
             .header("authorization", &self.authorization)

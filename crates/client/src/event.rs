@@ -36,13 +36,23 @@ impl Head {
         let op = text_after(0, "{\"op\":\"")?;
         Some(Self::InLine { position: text_after(op.end, "\",\"position\":\"")?, op })
     }
+
+    /// In Debezium's envelope they follow the rows. No string can hold the text between them, as it has quotes.
+    fn in_envelope(line: &str) -> Option<Self> {
+        const BETWEEN: &str = "\"},\"transaction\":null,\"op\":\"";
+        let end = line.rfind(BETWEEN)?;
+        let op = end + BETWEEN.len();
+        Some(Self::InLine { position: line[..end].rfind('"')? + 1..end, op: op..op + line[op..].find('"')? })
+    }
 }
 
 impl Event {
     pub(crate) fn from_line(line: Vec<u8>) -> Result<Self> {
         let not_an_event = || Error::new(ErrorKind::Failed, "the server sent a line that is not an event");
         let line = String::from_utf8(line).map_err(|_| not_an_event())?;
-        let head = Head::at_start_of(&line).or_else(|| serde_json::from_str(&line).ok());
+        let head = Head::at_start_of(&line)
+            .or_else(|| Head::in_envelope(&line))
+            .or_else(|| serde_json::from_str(&line).ok());
         Ok(Self { head: head.ok_or_else(not_an_event)?, line })
     }
 
@@ -51,7 +61,8 @@ impl Event {
         &self.line
     }
 
-    /// `begin`, `insert`, `commit`, `heartbeat` and so on. Ignore those that you do not know.
+    /// `begin`, `insert`, `commit`, `heartbeat` and so on; in Debezium's formats `c`, `u`, `d`, `r` or `t` for
+    /// a change. Ignore those that you do not know.
     pub fn op(&self) -> &str {
         match &self.head {
             Head::Parsed { op, .. } => op,
@@ -85,6 +96,7 @@ mod tests {
             (r#"{"op":"insert","position":"7","after":{"position":"x"}}"#, "insert", Some("7")),
             (r#"{"op":"end","reason":"caught-up","position":"8"}"#, "end", Some("8")),
             (r#"{"op":"end","reason":"stopped"}"#, "end", None),
+            (r#"{"after":{"op":"x"},"source":{"position":"6"},"transaction":null,"op":"c"}"#, "c", Some("6")),
             (r#"{"position":"9", "op":"é"}"#, "é", Some("9")),
             (r#"{"op":"a","position":"\"b"}"#, "a", Some("\"b")),
         ] {

@@ -22,6 +22,8 @@ pub struct ReadOptions {
     pub until_caught_up: bool,
     /// Ask for gzip, which pays on a slow network.
     pub compressed: bool,
+    /// `native` by default, `debezium` or `debezium-schema`.
+    pub format: Option<String>,
 }
 
 impl ReadOptions {
@@ -46,6 +48,12 @@ impl ReadOptions {
     #[must_use]
     pub fn compressed(self, compressed: bool) -> Self {
         Self { compressed, ..self }
+    }
+
+    /// Sets [`format`](#structfield.format).
+    #[must_use]
+    pub fn format(self, format: impl Into<String>) -> Self {
+        Self { format: Some(format.into()), ..self }
     }
 }
 
@@ -134,7 +142,8 @@ impl Reader {
         Ok(())
     }
 
-    fn receive(&mut self) -> Option<Result<Event>> {
+    /// The inner `None` is an event that has been handed out before.
+    fn receive(&mut self) -> Option<Result<Option<Event>>> {
         self.line.clear();
         Some(match self.connection.as_mut()?.read_until(b'\n', &mut self.line) {
             Ok(_) if self.line.pop() == Some(b'\n') => {
@@ -148,10 +157,13 @@ impl Reader {
         })
     }
 
-    fn accept(&mut self, event: Event) -> Result<Event> {
+    fn accept(&mut self, event: Event) -> Result<Option<Event>> {
         match event.op() {
             // It borrows a neighbour's position, and is sent again on each connection.
-            "schema" => return Ok(event),
+            "schema" => return Ok(Some(event)),
+            // Debezium's formats give a change of key as a delete and a create. A read after the delete begins
+            // with the whole change.
+            "d" if event.position() == self.options.after.as_deref() => return Ok(None),
             "end" => {
                 self.connection = None;
                 check_end(&event.parse()?)?;
@@ -164,7 +176,7 @@ impl Reader {
                 position.clone_into(after);
             }
         }
-        Ok(event)
+        Ok(Some(event))
     }
 }
 
@@ -186,7 +198,8 @@ impl Iterator for Reader {
     fn next(&mut self) -> Option<Result<Event>> {
         loop {
             let error = match self.receive()? {
-                Ok(event) => return Some(Ok(event)),
+                Ok(Some(event)) => return Some(Ok(event)),
+                Ok(None) => continue,
                 Err(error) => error,
             };
             self.connection = None;

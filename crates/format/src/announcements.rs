@@ -11,7 +11,7 @@ impl Announcements {
     #[inline]
     pub fn is_news(&mut self, table: &Arc<Table>) -> bool {
         let mut is_news = false;
-        self.0.get(table, |told| is_news = told != Some(table));
+        self.0.get(table, |told| is_news = !told.is_some_and(|told| told.has_outline_of(table)));
         is_news
     }
 }

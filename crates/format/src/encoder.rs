@@ -4,22 +4,47 @@ use std::str::FromStr;
 
 use rowcast_model::{Error, Event, Result};
 
+use crate::debezium::DebeziumEncoder;
 use crate::native::NativeEncoder;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
     #[default]
     Native,
+    Debezium,
+    /// With Kafka Connect's schema in every key and value.
+    DebeziumSchema,
+}
+
+impl Format {
+    pub const ALL: [Self; 3] = [Self::Native, Self::Debezium, Self::DebeziumSchema];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Debezium => "debezium",
+            Self::DebeziumSchema => "debezium-schema",
+        }
+    }
+
+    /// Roughly how many times as long as a native line its lines can be.
+    pub fn bulk(self) -> usize {
+        match self {
+            Self::Native => 1,
+            Self::Debezium => 3,
+            Self::DebeziumSchema => 16,
+        }
+    }
 }
 
 impl FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "native" => Ok(Self::Native),
-            _ => Err(Error::usage("there is no such format").with_fix("write native")),
-        }
+        let typed = text.trim().replace('_', "-");
+        Self::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(&typed)).ok_or_else(|| {
+            Error::usage("there is no such format").with_fix("write native, debezium or debezium-schema")
+        })
     }
 }
 
@@ -45,21 +70,29 @@ pub struct Message<'a> {
 }
 
 /// What it writes for an event does not depend on earlier ones, so several can share a stream's work.
-pub struct Encoder {
-    native: NativeEncoder,
+pub struct Encoder(Inner);
+
+enum Inner {
+    Native(NativeEncoder),
+    Debezium(DebeziumEncoder),
 }
 
 impl Encoder {
-    pub fn new(format: Format, _origin: &Origin) -> Self {
-        match format {
-            Format::Native => Self { native: NativeEncoder::default() },
-        }
+    pub fn new(format: Format, origin: &Origin) -> Self {
+        Self(match format {
+            Format::Native => Inner::Native(NativeEncoder::default()),
+            Format::Debezium => Inner::Debezium(DebeziumEncoder::new(origin, false)),
+            Format::DebeziumSchema => Inner::Debezium(DebeziumEncoder::new(origin, true)),
+        })
     }
 
     /// Appends the event's lines, if it has any. `is_news` says that the reader has not had this shape.
     #[inline]
     pub fn lines(&mut self, event: &Event<'_>, is_news: bool, out: &mut Vec<u8>) {
-        self.native.encode(event, is_news, out);
+        match &mut self.0 {
+            Inner::Native(native) => native.encode(event, is_news, out),
+            Inner::Debezium(debezium) => debezium.lines(event, out),
+        }
     }
 
     /// Only an event that has a table makes messages.
@@ -68,6 +101,9 @@ impl Encoder {
         event: &Event<'_>,
         send: &mut dyn FnMut(Message<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.native.messages(event, send)
+        match &mut self.0 {
+            Inner::Native(native) => native.messages(event, send),
+            Inner::Debezium(debezium) => debezium.messages(event, send),
+        }
     }
 }

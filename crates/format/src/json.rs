@@ -1,5 +1,7 @@
 //! JSON's smallest parts, appended to a buffer with no allocation.
 
+use std::io::Write;
+
 use base64::Engine;
 
 const fn needs_escape(byte: u8) -> bool {
@@ -19,7 +21,7 @@ pub fn string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
 }
 
-fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
+pub fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
     while let Some(at) = text.iter().position(|&byte| needs_escape(byte)) {
         out.extend_from_slice(&text[..at]);
         match text[at] {
@@ -37,6 +39,46 @@ fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
     out.extend_from_slice(text);
 }
 
+/// Spells the JSON from `start` on as Java's Jackson does: it has two more short escapes, writes hex in upper
+/// case, and escapes what needs a surrogate pair.
+pub fn escape_as_jackson(out: &mut Vec<u8>, start: usize) {
+    if !out[start..].iter().any(|&byte| byte == b'\\' || byte >= 0xf0) {
+        return;
+    }
+    let end = out.len();
+    let mut at = start;
+    while at < end {
+        let mut next = [0; 6];
+        next.iter_mut().zip(&out[at..end]).for_each(|(copy, byte)| *copy = *byte);
+        at += match next {
+            [b'\\', b'u', _, _, high, low] => {
+                match [high, low] {
+                    [b'0', b'8'] => out.extend_from_slice(b"\\b"),
+                    [b'0', b'c'] => out.extend_from_slice(b"\\f"),
+                    _ => out.extend([b'\\', b'u', b'0', b'0', high, low.to_ascii_uppercase()]),
+                }
+                6
+            }
+            [b'\\', escaped, ..] => {
+                out.extend([b'\\', escaped]);
+                2
+            }
+            [0xf0..=0xff, ..] => {
+                for unit in std::str::from_utf8(&next[..4]).unwrap_or_default().encode_utf16() {
+                    // Writing to a vector cannot fail.
+                    let _ = write!(out, "\\u{unit:04X}");
+                }
+                4
+            }
+            [byte, ..] => {
+                out.push(byte);
+                1
+            }
+        };
+    }
+    out.drain(start..end);
+}
+
 pub fn string_or_null(out: &mut Vec<u8>, text: Option<&str>) {
     match text {
         Some(text) => string(out, text.as_bytes()),
@@ -46,11 +88,29 @@ pub fn string_or_null(out: &mut Vec<u8>, text: Option<&str>) {
 
 pub fn base64(out: &mut Vec<u8>, bytes: &[u8]) {
     out.push(b'"');
+    bare_base64(out, bytes);
+    out.push(b'"');
+}
+
+/// For bytes that are worked out as they go.
+pub fn base64_of(out: &mut Vec<u8>, mut bytes: impl Iterator<Item = u8>) {
+    // A multiple of 3, so that only the last is padded.
+    let mut chunk = [0; 48];
+    out.push(b'"');
+    loop {
+        let length = chunk.iter_mut().zip(&mut bytes).map(|(slot, byte)| *slot = byte).count();
+        bare_base64(out, &chunk[..length]);
+        if length < chunk.len() {
+            return out.push(b'"');
+        }
+    }
+}
+
+fn bare_base64(out: &mut Vec<u8>, bytes: &[u8]) {
     let start = out.len();
     out.resize(start + bytes.len().div_ceil(3) * 4, 0);
     let written = base64::engine::general_purpose::STANDARD.encode_slice(bytes, &mut out[start..]);
     debug_assert_eq!(written.ok(), Some(out.len() - start));
-    out.push(b'"');
 }
 
 #[inline]
@@ -87,6 +147,8 @@ mod tests {
                 .collect();
             let mut out = Vec::new();
             super::string(&mut out, text.as_bytes());
+            assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
+            super::escape_as_jackson(&mut out, 0);
             assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
         }
     }

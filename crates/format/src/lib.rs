@@ -1,6 +1,7 @@
 //! Turns events into the lines that readers see. `docs/events.md` is the reference.
 
 mod announcements;
+mod debezium;
 mod encoder;
 mod json;
 mod native;

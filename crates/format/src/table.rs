@@ -98,11 +98,21 @@ impl TableEncoder {
             json::list(out, b"[]", absent, |out, (column, _)| out.extend_from_slice(&column.name));
         }
         if before_remarks.has_surprise || after_remarks.has_surprise {
+            self.write_value_types(out, before, after);
+        }
+    }
+
+    /// Names the types of the strings that could be mistaken, if there are any.
+    pub fn write_value_types(&self, out: &mut Vec<u8>, before: Option<&Row<'_>>, after: Option<&Row<'_>>) {
+        let has_surprise = |row: &&Row<'_>| {
+            let mut values = self.columns.iter().zip(Row::clone(row));
+            values.any(|(column, value)| value::surprising_type(value, column.kind).is_some())
+        };
+        let (before, after) = (before.filter(has_surprise), after.filter(has_surprise));
+        if before.or(after).is_some() {
             out.extend_from_slice(b",\"value_types\":");
-            let images = [("\"before\":", before, before_remarks), ("\"after\":", after, after_remarks)];
-            let images = images
-                .into_iter()
-                .filter_map(|(field, row, remarks)| remarks.has_surprise.then_some((field, row?)));
+            let images = [("\"before\":", before), ("\"after\":", after)];
+            let images = images.into_iter().filter_map(|(field, row)| Some((field, row?)));
             json::list(out, b"{}", images, |out, (field, row)| {
                 out.extend_from_slice(field.as_bytes());
                 self.write_surprising_types(out, row);

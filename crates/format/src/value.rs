@@ -1,5 +1,7 @@
 //! One value as native JSON.
 
+use std::io::Write;
+
 use rowcast_model::{Kind, Value};
 
 use crate::json;
@@ -15,7 +17,7 @@ pub fn write(out: &mut Vec<u8>, value: Value<'_>, kind: Kind) {
         Value::Float(word) if !is_finite(word) => json::string(out, word),
         Value::Integer(digits) | Value::Float(digits) => out.extend_from_slice(digits),
         Value::Text(text) if kind == Kind::TimeWithZone => {
-            json::string(out, time_in_utc(text).as_ref().map_or(text, String::as_bytes));
+            write_time_in_utc(out, text).unwrap_or_else(|| json::string(out, text));
         }
         Value::Text(text) => json::string(out, text),
         Value::Binary(bytes) | Value::RawText(bytes) => json::base64(out, bytes),
@@ -25,7 +27,7 @@ pub fn write(out: &mut Vec<u8>, value: Value<'_>, kind: Kind) {
     }
 }
 
-fn is_finite(float: &[u8]) -> bool {
+pub fn is_finite(float: &[u8]) -> bool {
     float.last().is_some_and(u8::is_ascii_digit)
 }
 
@@ -42,7 +44,7 @@ pub fn surprising_type(value: Value<'_>, kind: Kind) -> Option<&'static str> {
 }
 
 /// Turns `10:00:00.5+02` into `08:00:00.5Z`.
-fn time_in_utc(text: &[u8]) -> Option<String> {
+fn write_time_in_utc(out: &mut Vec<u8>, text: &[u8]) -> Option<()> {
     const DAY: i32 = 86_400;
     let text = std::str::from_utf8(text).ok()?;
     let (local, offset) = text.split_at(text.find(['+', '-'])?);
@@ -57,7 +59,8 @@ fn time_in_utc(text: &[u8]) -> Option<String> {
     let east = seconds(&offset[1..])? * if offset.starts_with('-') { -1 } else { 1 };
     // With no offset there is nothing to wrap, and 24:00:00 stays itself.
     let utc = if east == 0 { seconds(clock)? } else { (seconds(clock)? - east).rem_euclid(DAY) };
-    Some(format!("{:02}:{:02}:{:02}{fraction}Z", utc / 3600, utc / 60 % 60, utc % 60))
+    fraction.bytes().skip(1).all(|byte| byte.is_ascii_digit()).then_some(())?;
+    write!(out, "\"{:02}:{:02}:{:02}{fraction}Z\"", utc / 3600, utc / 60 % 60, utc % 60).ok()
 }
 
 #[cfg(test)]
@@ -70,7 +73,9 @@ mod tests {
             ("23:00:00-08:00:01", "07:00:01Z"),
             ("24:00:00+00", "24:00:00Z"),
         ] {
-            assert_eq!(super::time_in_utc(stored.as_bytes()).as_deref(), Some(utc));
+            let mut out = Vec::new();
+            super::write_time_in_utc(&mut out, stored.as_bytes());
+            assert_eq!(String::from_utf8(out).unwrap(), format!("{utc:?}"));
         }
     }
 }

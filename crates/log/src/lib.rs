@@ -11,6 +11,7 @@
 
 mod batch;
 mod checkpoint;
+mod exclusions;
 mod frame;
 mod log;
 mod mark;
@@ -28,6 +29,7 @@ mod writer;
 mod tests;
 
 pub use batch::Batch;
+pub use exclusions::TableKey;
 pub use log::{Log, Options};
 pub use reader::Reader;
 pub use shape::Shape;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rowcast_model::{Error, ExcludedColumns, Result, Row, RowWriter, Table, TableName};
+use rowcast_model::{Error, Result, Row, RowWriter, Table, TableName};
 
 use crate::frame::to_json;
 
@@ -20,9 +20,7 @@ struct Narrowed {
 }
 
 impl Shape {
-    pub(crate) fn new(id: u32, table: Table, excluded: &ExcludedColumns) -> Result<Self> {
-        let is_kept: Vec<bool> =
-            table.columns.iter().map(|column| !excluded.contains(&table.name, &column.name)).collect();
+    pub(crate) fn new(id: u32, table: Table, is_kept: Vec<bool>) -> Result<Self> {
         if let Some(&index) = table.key.iter().find(|&&index| is_kept.get(index) == Some(&false)) {
             return Err(key_is_excluded(&table.name, &table.columns[index].name));
         }
@@ -42,6 +40,10 @@ impl Shape {
     /// With every column, excluded or not. Rows are written to match it.
     pub fn table(&self) -> &Table {
         &self.table
+    }
+
+    pub fn has_excluded_columns(&self) -> bool {
+        self.narrowed.is_some()
     }
 
     pub(crate) fn payload(&self) -> Result<Vec<u8>> {

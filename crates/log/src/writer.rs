@@ -67,7 +67,8 @@ pub struct Writer {
     block: Vec<u8>,
     spare_block: Vec<u8>,
     is_dirty: bool,
-    excluded: ExcludedColumns,
+    pub(crate) excluded: ExcludedColumns,
+    pub(crate) followed_exclusions: Vec<String>,
 }
 
 impl Writer {
@@ -96,9 +97,19 @@ impl Writer {
             Arc::new(Shared { id: segment.header.log, storage, options, published, grew, pool, spilling });
         shared.spilling.set_thresholds(options.spill_bytes, options.spill_age);
         shared.published.lock().segments = sealed.into();
-        let (block, spare_block, excluded) = Default::default();
-        let mut writer =
-            Self { shared, mark_file, synced, segment, state, block, spare_block, is_dirty: false, excluded };
+        let (block, spare_block, excluded, followed_exclusions) = Default::default();
+        let mut writer = Self {
+            shared,
+            mark_file,
+            synced,
+            segment,
+            state,
+            block,
+            spare_block,
+            is_dirty: false,
+            excluded,
+            followed_exclusions,
+        };
         if writer.segment.has_checkpoint {
             writer.shared.sync_names()?;
             writer.publish()?;
@@ -169,7 +180,8 @@ impl Writer {
     /// Numbers a shape. Keep the result while the table keeps its shape, but not past `recover`.
     pub fn shape(&mut self, table: Table) -> Result<Shape> {
         self.state.next_shape = self.state.next_shape.wrapping_add(1);
-        Shape::new(self.state.next_shape, table, &self.excluded)
+        let is_kept = self.kept_columns(&table)?;
+        Shape::new(self.state.next_shape, table, is_kept)
     }
 
     pub fn begin(&mut self) -> Transaction {

@@ -1,16 +1,17 @@
-use crate::{Error, Identifier, NameList, Result, TableName};
+use crate::pattern::Pattern;
+use crate::{Error, NameCase, PatternList, Result, TableName};
 
 /// Columns that must never enter the change log. A name with no schema holds in every schema, and an
 /// unquoted one in any letter case, as leaving out too much is the lesser harm.
 #[derive(Clone, Debug, Default)]
-pub struct ExcludedColumns(Vec<Vec<Identifier>>);
+pub struct ExcludedColumns(Vec<Vec<Pattern>>);
 
 impl ExcludedColumns {
-    pub fn new(list: NameList) -> Result<Self> {
+    pub fn new(list: PatternList) -> Result<Self> {
         match list.0.iter().find(|name| !(2..=3).contains(&name.len())) {
             None => Ok(Self(list.0)),
             Some(name) => {
-                Err(Error::usage(format!("{:?} is not the name of a column", Identifier::dotted(name)))
+                Err(Error::usage(format!("{:?} is not the name of a column", Pattern::dotted(name)))
                     .with_fix("write TABLE.COLUMN or SCHEMA.TABLE.COLUMN"))
             }
         }
@@ -24,16 +25,27 @@ impl ExcludedColumns {
         self.0.iter().any(|entry| matches(entry, table, column))
     }
 
+    /// Whether the statement, in lower case, may name an excluded column. `table` is the one that it concerns.
+    pub fn are_named_in(&self, sql: &str, table: Option<&TableName>) -> bool {
+        let occurs = |part: &Pattern| part.folded(NameCase::Ignored).occurs_in(sql);
+        self.0.iter().any(|entry| match entry.as_slice() {
+            [.., owner, column] => {
+                occurs(column) && (occurs(owner) || table.is_some_and(|name| owner.matches(&name.table)))
+            }
+            _ => false,
+        })
+    }
+
     /// The entries that match none of the columns, and so may be misspelt.
     pub fn unmatched<'a>(&self, columns: impl Iterator<Item = (&'a TableName, &'a str)>) -> Vec<String> {
         let mut entries: Vec<_> = self.0.iter().collect();
         columns.for_each(|(table, column)| entries.retain(|entry| !matches(entry, table, column)));
-        entries.into_iter().map(|entry| Identifier::dotted(entry)).collect()
+        entries.into_iter().map(|entry| Pattern::dotted(entry)).collect()
     }
 }
 
-fn matches(entry: &[Identifier], table: &TableName, column: &str) -> bool {
-    let is_named = |(part, name): (&Identifier, &str)| part.matches_loosely(name);
+fn matches(entry: &[Pattern], table: &TableName, column: &str) -> bool {
+    let is_named = |(part, name): (&Pattern, &str)| part.matches(name);
     entry.iter().rev().zip([column, &table.table, &table.schema]).all(is_named)
 }
 

@@ -3,7 +3,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Identifier, NameList, Result, TableName};
+use crate::pattern::Pattern;
+use crate::{Error, Identifier, NameList, PatternList, Result, TableName};
 
 /// How a source compares names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,14 +47,16 @@ pub struct Naming {
 pub struct FilterLists {
     tables: NameList,
     schemas: NameList,
-    excluded_tables: NameList,
+    excluded_tables: PatternList,
 }
 
 impl FilterLists {
-    pub fn new(tables: NameList, schemas: NameList, excluded_tables: NameList) -> Result<Self> {
-        let dotted = Identifier::dotted;
-        if let Some(name) = tables.0.iter().chain(&excluded_tables.0).find(|name| name.len() > 2) {
-            return Err(Error::usage(format!("the table name {:?} has too many parts", dotted(name)))
+    pub fn new(tables: NameList, schemas: NameList, excluded_tables: impl Into<PatternList>) -> Result<Self> {
+        let (dotted, excluded_tables) = (Identifier::dotted, excluded_tables.into());
+        let too_long = tables.0.iter().find(|name| name.len() > 2).map(|name| dotted(name));
+        let excluded = excluded_tables.0.iter().find(|name| name.len() > 2).map(|name| Pattern::dotted(name));
+        if let Some(name) = too_long.or(excluded) {
+            return Err(Error::usage(format!("the table name {name:?} has too many parts"))
                 .with_fix("write TABLE or SCHEMA.TABLE, with double quotes around a name that holds a dot"));
         }
         if let Some(name) = schemas.0.iter().find(|name| name.len() > 1) {
@@ -65,21 +68,35 @@ impl FilterLists {
 
     pub fn resolve(&self, default_schema: &str, case: NameCase) -> Filter {
         let fold = |part: &Identifier| case.fold(part);
-        let tables = |list: &NameList| {
-            let resolve = |name: &Vec<Identifier>| match name.as_slice() {
-                [table] => Some(TableName::new(default_schema, fold(table))),
-                [schema, table] => Some(TableName::new(fold(schema), fold(table))),
-                _ => None,
-            };
-            list.0.iter().filter_map(resolve).collect()
+        let resolve = |name: &Vec<Identifier>| match name.as_slice() {
+            [table] => Some(TableName::new(default_schema, fold(table))),
+            [schema, table] => Some(TableName::new(fold(schema), fold(table))),
+            _ => None,
         };
+        let (mut excluded_tables, mut excluded_patterns) = (HashSet::new(), BTreeSet::new());
+        for name in &self.excluded_tables.0 {
+            let (schema, table) = match name.as_slice() {
+                [table] => (Pattern::exactly(default_schema), table.folded(case)),
+                [schema, table] => (schema.folded(case), table.folded(case)),
+                _ => continue,
+            };
+            match schema.literal().zip(table.literal()) {
+                Some((schema, table)) => excluded_tables.insert(TableName { schema, table }),
+                None => excluded_patterns.insert([schema, table]),
+            };
+        }
         Filter {
             case,
-            tables: tables(&self.tables),
+            tables: self.tables.0.iter().filter_map(resolve).collect(),
             schemas: self.schemas.0.iter().flatten().map(fold).collect(),
-            excluded_tables: tables(&self.excluded_tables),
+            excluded_tables,
+            excluded_patterns,
         }
     }
+}
+
+fn matches([schema, table]: &[Pattern; 2], name: &TableName) -> bool {
+    schema.matches(&name.schema) && table.matches(&name.table)
 }
 
 /// Which tables are captured: all, or those listed by name or schema, less those excluded.
@@ -89,6 +106,8 @@ pub struct Filter {
     tables: HashSet<TableName>,
     schemas: HashSet<String>,
     excluded_tables: HashSet<TableName>,
+    #[serde(default)]
+    excluded_patterns: BTreeSet<[Pattern; 2]>,
 }
 
 impl Filter {
@@ -96,6 +115,7 @@ impl Filter {
         let name = self.case.comparable(name);
         !self.excluded_tables.contains(&name)
             && (self.tables.contains(&name) || self.covers_schema(&name.schema))
+            && !self.excluded_patterns.iter().any(|pattern| matches(pattern, &name))
     }
 
     /// Whether the schema is wanted as a whole, and with it objects that are not tables.
@@ -110,7 +130,9 @@ impl Filter {
         let schemas =
             self.schemas.iter().filter(|schema| !existing.iter().any(|name| name.schema == **schema));
         let schemas = schemas.map(|schema| format!("in the schema {schema:?}"));
-        tables.map(TableName::to_string).chain(schemas).collect()
+        let is_idle = |pattern: &&[Pattern; 2]| !existing.iter().any(|name| matches(pattern, name));
+        let patterns = self.excluded_patterns.iter().filter(is_idle).map(|pattern| Pattern::dotted(pattern));
+        tables.map(TableName::to_string).chain(schemas).chain(patterns).collect()
     }
 
     /// Whether any table of the schema can pass.
@@ -132,7 +154,7 @@ mod tests {
     use super::*;
 
     fn lists(tables: &str, schemas: &str, excluded: &str) -> Result<FilterLists> {
-        FilterLists::new(tables.parse()?, schemas.parse()?, excluded.parse()?)
+        FilterLists::new(tables.parse()?, schemas.parse()?, excluded.parse::<PatternList>()?)
     }
 
     #[test]
@@ -149,6 +171,18 @@ mod tests {
         let filter = lists("", "", r#""PAY""#).unwrap().resolve("main", NameCase::Ignored);
         assert!(filter.passes(&TableName::new("main", "Staff")));
         assert!(!filter.passes(&TableName::new("main", "Pay")));
+    }
+
+    #[test]
+    fn a_pattern_folds_as_a_name_does() {
+        let lists = lists("", "", r#"TMP_*, a?.*, *."Old"*"#).unwrap();
+        let filter = lists.resolve("public", NameCase::FoldsToLower);
+        let passes = |schema, table| filter.passes(&TableName::new(schema, table));
+        assert!(!passes("public", "tmp_1") && !passes("ab", "x") && !passes("hr", "Older"));
+        assert!(passes("hr", "tmp_1") && passes("public", "TMP_1") && passes("abc", "older"));
+        assert!(!lists.resolve("main", NameCase::Ignored).passes(&TableName::new("main", "oLDER")));
+        let unmatched = filter.unmatched([TableName::new("ab", "Old")].iter());
+        assert_eq!(Vec::from_iter(unmatched), ["public.tmp_*"]);
     }
 
     #[test]

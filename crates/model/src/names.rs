@@ -5,6 +5,8 @@ use std::str::{Chars, FromStr};
 
 use crate::{Error, Result};
 
+const MISPLACED_PATTERN: &str = "patterns are not supported, but for * and ? in exclusions; there is one";
+
 pub fn quote_identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -54,21 +56,28 @@ impl FromStr for NameList {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut chars = text.chars().peekable();
-        let mut names = Vec::new();
-        loop {
-            while chars.next_if(|&c| c == ',' || is_blank(c)).is_some() {}
-            if chars.peek().is_none() {
-                return Ok(Self(names));
-            }
-            names.push(dotted_name(&mut chars).map_err(|problem| {
-                let column = text.chars().count() - chars.clone().count() + 1;
-                Error::usage(format!("{problem} at character {column} of the list {text:?}")).with_fix(
-                    "separate names with commas, and put double quotes around one that holds other \
-                     characters, as in: orders,sales.\"Order Lines\"",
-                )
-            })?);
+        dotted_names(text, |chars| identifier(chars, "")).map(Self)
+    }
+}
+
+pub(crate) type Input<'a> = Peekable<Chars<'a>>;
+pub(crate) type Parsed<T> = Result<T, &'static str>;
+
+pub(crate) fn dotted_names<T>(text: &str, part: fn(&mut Input<'_>) -> Parsed<T>) -> Result<Vec<Vec<T>>> {
+    let mut chars = text.chars().peekable();
+    let mut names = Vec::new();
+    loop {
+        while chars.next_if(|&c| c == ',' || is_blank(c)).is_some() {}
+        if chars.peek().is_none() {
+            return Ok(names);
         }
+        names.push(dotted_name(&mut chars, part).map_err(|problem| {
+            let column = text.chars().count() - chars.clone().count() + 1;
+            Error::usage(format!("{problem} at character {column} of the list {text:?}")).with_fix(
+                "separate names with commas, and put double quotes around one that holds other \
+                 characters, as in: orders,sales.\"Order Lines\"",
+            )
+        })?);
     }
 }
 
@@ -77,22 +86,27 @@ fn is_blank(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
 }
 
-fn dotted_name(chars: &mut Peekable<Chars<'_>>) -> Result<Vec<Identifier>, &'static str> {
+fn dotted_name<T>(chars: &mut Input<'_>, part: fn(&mut Input<'_>) -> Parsed<T>) -> Parsed<Vec<T>> {
     let mut parts = Vec::new();
     loop {
         while chars.next_if(|&c| is_blank(c)).is_some() {}
-        parts.push(identifier(chars)?);
+        parts.push(part(chars)?);
         while chars.next_if(|&c| is_blank(c)).is_some() {}
         match chars.peek() {
             None | Some(',') => return Ok(parts),
             Some('.') => chars.next(),
-            Some('*' | '%') => return Err("patterns are not supported, but there is one"),
+            Some('*' | '%') => return Err(MISPLACED_PATTERN),
             Some(_) => return Err("a comma is missing"),
         };
     }
 }
 
-fn identifier(chars: &mut Peekable<Chars<'_>>) -> Result<Identifier, &'static str> {
+pub(crate) fn is_plain(c: char) -> bool {
+    !is_blank(c) && !",.\";'`[]*%".contains(c)
+}
+
+/// One with no quotes also ends at any of `ends`.
+pub(crate) fn identifier(chars: &mut Input<'_>, ends: &str) -> Parsed<Identifier> {
     let quoted = chars.next_if_eq(&'"').is_some();
     let mut text = String::new();
     if quoted {
@@ -103,13 +117,13 @@ fn identifier(chars: &mut Peekable<Chars<'_>>) -> Result<Identifier, &'static st
             }
         }
     } else {
-        while let Some(c) = chars.next_if(|&c| !is_blank(c) && !",.\";'`[]*%".contains(c)) {
+        while let Some(c) = chars.next_if(|&c| is_plain(c) && !ends.contains(c)) {
             text.push(c);
         }
     }
     match chars.peek() {
         _ if !text.is_empty() => Ok(Identifier { text, quoted }),
-        Some('*' | '%') => Err("patterns are not supported, but there is one"),
+        Some('*' | '%') => Err(MISPLACED_PATTERN),
         _ => Err("a name is missing"),
     }
 }

@@ -46,6 +46,16 @@ impl Position {
         Self { log, unit, index: Self::LAST_INDEX }
     }
 
+    /// For a format that writes one event as two. The first half's text is that of `preceding` with this after
+    /// it, which sorts between the two events, and reads back as the earlier one.
+    pub const HALFWAY: &str = ".5";
+
+    /// Reading after the result begins with this event.
+    #[must_use]
+    pub fn preceding(self) -> Self {
+        Self { index: self.index.saturating_sub(1), ..self }
+    }
+
     pub fn text(&self) -> [u8; Self::TEXT_BYTES] {
         let mut text = [b'-'; Self::TEXT_BYTES];
         write_hex(&mut text[..8], self.log.0.into());
@@ -73,13 +83,14 @@ impl FromStr for Position {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        let whole = text.strip_suffix(Self::HALFWAY).unwrap_or(text);
         let parse = || {
-            let mut parts = text.split('-').map(|part| u64::from_str_radix(part, 16).ok());
+            let mut parts = whole.split('-').map(|part| u64::from_str_radix(part, 16).ok());
             let log = LogId(parts.next()??.try_into().ok()?);
             let unit = UnitId { scn: Scn(parts.next()??), step: parts.next()??.try_into().ok()? };
             Some(Self { log, unit, index: parts.next()?? })
         };
-        parse().filter(|position| position.text() == text.as_bytes()).ok_or_else(|| {
+        parse().filter(|position| position.text() == whole.as_bytes()).ok_or_else(|| {
             Error::usage(format!("{text:?} is not a position"))
                 .with_fix("copy the \"position\" field of an event, unchanged")
         })

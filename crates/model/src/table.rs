@@ -56,6 +56,53 @@ pub struct Column {
     /// Of the column, or of its elements if it is an array.
     pub kind: Kind,
     pub is_array: bool,
+    #[serde(default, skip_serializing_if = "Details::is_empty")]
+    pub details: Details,
+}
+
+/// What the source says of a column besides its type's name. With no way to order DDL among the rows it may
+/// be a moment out of date, so a row can contradict it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    /// It is `NOT NULL`.
+    pub is_required: bool,
+    pub default: Option<ColumnDefault>,
+    /// The engine's own short name of the type under all domains and arrays, such as `int4`. Empty for one
+    /// that a user composed.
+    pub base_type: String,
+    /// A decimal's digits, a time's digits after the point, or a bit string's length.
+    pub precision: Option<u32>,
+    pub scale: Option<i32>,
+    /// Those of an enum, in order.
+    pub labels: Option<Vec<String>>,
+}
+
+impl Details {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnDefault {
+    /// In the text that a row would hold, or `true` or `false`.
+    Constant(String),
+    /// An expression, such as a sequence's next value.
+    Computed,
+}
+
+impl Table {
+    /// Whether the two are the same but for their columns' details.
+    pub fn has_outline_of(&self, other: &Self) -> bool {
+        fn outline(column: &Column) -> impl PartialEq {
+            (column.id, &column.name, &column.type_name, column.kind, column.is_array)
+        }
+        (self.id, &self.name, &self.key, &self.inserts_only)
+            == (other.id, &other.name, &other.key, &other.inserts_only)
+            && self.columns.iter().map(outline).eq(other.columns.iter().map(outline))
+    }
 }
 
 /// What a column's values mean, whichever engine they come from.

@@ -156,7 +156,10 @@ impl Batch {
     fn begin_layout(&mut self, captured: &Captured) -> Result<()> {
         let layout = &captured.layout;
         if layout.origin == Origin::Created {
-            self.transaction.ddl(&ddl("CREATE TABLE", &layout.table.name, layout.table.sql.clone()))?;
+            let mut created = ddl("CREATE TABLE", &layout.table.name, layout.table.sql.clone());
+            // A default or a check may hold an excluded column's values.
+            created.sql.take_if(|_| captured.shape.has_excluded_columns());
+            self.transaction.ddl(&created)?;
         }
         if !matches!(layout.origin, Origin::Replaces { is_reshaped: false, .. }) {
             self.transaction.describe(&captured.shape)?;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rowcast_model::{Error, quote_identifier};
+use rowcast_model::{Error, quote_identifier, reasons};
 
 use crate::database::Database;
 use crate::failure::Outcome;
@@ -39,18 +39,24 @@ impl Coverage {
         }
 
         let (mut kept, mut to_add, mut to_tune) = (HashMap::new(), Vec::new(), Vec::new());
+        let names: HashMap<i64, String> = live.iter().map(|(name, (id, _))| (*id, name.clone())).collect();
         for table in &schema.tables {
+            let on_table = stored.get(&table.name.to_ascii_lowercase()).map_or(&[][..], Vec::as_slice);
+            // Triggers follow a table that is renamed.
+            let mut made_for =
+                on_table.iter().filter_map(|trigger| names.get(&triggers::layout_of(&trigger.name)?));
+            let former_name = made_for.find(|name| **name != table.name).cloned();
             let Some((id, old)) = live.remove(&table.name) else {
-                let missed = Some("it was made before Rowcast could cover it".into());
+                let missed = Some(reasons::MADE_UNCOVERED.into());
                 to_add.push(Layout {
                     table: table.clone(),
                     origin: first_origin,
                     missed,
                     is_seamless: false,
+                    former_name,
                 });
                 continue;
             };
-            let on_table = stored.get(&table.name.to_ascii_lowercase()).map_or(&[][..], Vec::as_slice);
             match judge(id, &old.table, table, on_table) {
                 Verdict::Keep => drop(kept.insert(table.name.clone(), id)),
                 Verdict::Tune => to_tune.push((id, Layout { table: table.clone(), ..old })),
@@ -59,6 +65,7 @@ impl Coverage {
                     origin: Origin::Replaces { layout: id, is_reshaped: old.table.shape() != table.shape() },
                     missed: missed.map(str::to_owned),
                     is_seamless,
+                    former_name,
                 }),
             }
         }

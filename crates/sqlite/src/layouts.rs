@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use rowcast_log::{Shape, Writer};
+use rowcast_log::{Shape, TableKey, Writer};
 use rowcast_model::{Filter, Row, RowWriter, Value};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,9 @@ pub struct Layout {
     /// Whether the triggers that it replaces fitted the table to the last.
     #[serde(default)]
     pub is_seamless: bool,
+    /// The table's last name, if it has been renamed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_name: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -132,10 +135,26 @@ impl Layouts {
         let key_places =
             (0..table.columns.len()).map(|column| table.key_columns().position(|key| key == column));
         let key_places = key_places.collect();
+        if let Some(former) = &layout.former_name {
+            writer.pass_on_exclusions(
+                TableKey::Name(&table_name(former)),
+                TableKey::Name(&table_name(&table.name)),
+            );
+        }
         let shape = self.filter.passes(&table_name(&table.name)).then(|| writer.shape(table.shape()));
         let captured = shape.transpose()?.map(|shape| Rc::new(Captured { id, layout, shape, key_places }));
         self.known.insert(id, captured.clone());
         Ok(captured)
+    }
+
+    /// Shows the log the tables that have had no change, so that it knows their excluded columns after a rename.
+    pub fn meet_live(&mut self, database: &Database, writer: &mut Writer) -> Outcome<()> {
+        if writer.excludes_columns() {
+            for id in Vec::from_iter(self.live.values().copied()) {
+                self.get(database, writer, id)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn set_live(&mut self, live: HashMap<String, i64>) {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowcast_capture::Source;
-use rowcast_model::{FilterLists, NameList};
+use rowcast_model::{FilterLists, PatternList};
 use rowcast_sinks::Plan;
 
 pub struct InstanceSettings {
@@ -23,7 +23,7 @@ pub struct SourceSettings {
     pub name: String,
     pub source: Arc<dyn Source>,
     pub filter: FilterLists,
-    pub exclude_columns: NameList,
+    pub exclude_columns: PatternList,
     /// How long the log keeps what no stream needs.
     pub retain: Duration,
     pub max_log_bytes: Option<u64>,

@@ -21,8 +21,14 @@ fn open(storage: &Arc<impl Storage + 'static>, options: Options) -> Result<Write
 }
 
 fn shape(writer: &mut Writer, name: &str) -> Shape {
-    let column =
-        Column { id: None, name: "v".into(), type_name: "text".into(), kind: Kind::Text, is_array: false };
+    let column = Column {
+        id: None,
+        name: "v".into(),
+        type_name: "text".into(),
+        kind: Kind::Text,
+        is_array: false,
+        details: Default::default(),
+    };
     let name = TableName::new("main", name);
     writer
         .shape(Table { id: None, name, columns: vec![column], key: Vec::new(), inserts_only: None })

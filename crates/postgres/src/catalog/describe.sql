@@ -4,7 +4,9 @@ SELECT json_build_object(
     'is_partitioned', c.relkind = 'p',
     'columns', ARRAY(
         SELECT json_build_object('id', a.attnum, 'name', a.attname, 'type_oid', a.atttypid::int8,
-                                 'modifier', a.atttypmod, 'version', a.xmin::text::int8)
+                                 'modifier', a.atttypmod, 'version', a.xmin::text::int8,
+                                 'is_required', a.attnotnull,
+                                 'default', CASE WHEN a.atthasdef AND a.attgenerated = '' THEN ({default}) END)
         FROM pg_attribute a
         WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped AND {is_sent}
         ORDER BY a.attnum),

@@ -9,8 +9,8 @@ use crate::install::Publications;
 use crate::wire::Connection;
 
 pub type Oid = u32;
-/// By the label's oid: its type and its text.
-pub type EnumLabels = BTreeMap<Oid, (Oid, String)>;
+/// By the label's oid: its type, its text, and a number that orders it.
+pub type EnumLabels = BTreeMap<Oid, (Oid, String, f64)>;
 
 /// Generated columns are in the stream only from version 18, and only if stored.
 const IS_SENT: &str = "(a.attgenerated = '' OR (a.attgenerated = 's' AND current_setting('server_version_num')::int >= 180000))";
@@ -47,6 +47,11 @@ pub struct ColumnFacts {
     pub modifier: i32,
     /// The transaction that last altered the column.
     pub version: u32,
+    #[serde(default)]
+    pub is_required: bool,
+    /// The expression, or `?` for one that is not safe to ask for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +119,7 @@ pub fn describe_sql(condition: &str) -> String {
     (include_str!("describe.sql").trim_end())
         .replace("{key of c}", &key_of("c"))
         .replace("{key of l}", &key_of("l"))
+        .replace("{default}", include_str!("default.sql").trim_end())
         .replace("{is_sent}", IS_SENT)
         .replace("{condition}", condition)
 }

@@ -15,11 +15,17 @@ pub struct ColumnType {
     pub delimiter: Option<u8>,
     /// The type under all domains and arrays.
     pub base: Oid,
+    /// That of the domain, as a column of a domain has none.
+    pub modifier: i32,
+    pub is_enum: bool,
 }
 
 #[derive(Deserialize)]
 struct Definition {
     is_enum: bool,
+    /// Only of a type that is written in C.
+    name: Option<String>,
+    modifier: i32,
     domain_of: Oid,
     array_of: Oid,
     delimiter: u8,
@@ -29,6 +35,7 @@ struct Definition {
 pub struct Types {
     resolved: HashMap<Oid, ColumnType>,
     names: HashMap<(Oid, i32), String>,
+    base_names: HashMap<Oid, String>,
     /// What the stream said of a type: all there is to know once it has been dropped. For a domain it
     /// names the base type. The schema is empty for `pg_catalog`.
     announced: HashMap<Oid, (String, String)>,
@@ -47,21 +54,26 @@ impl Types {
             .all(&format!(
                 "SELECT json_build_object('is_enum', typtype = 'e', 'domain_of', typbasetype::int8,
                      'array_of', CASE typoutput WHEN 'array_out'::regproc THEN typelem::int8 ELSE 0 END,
-                     'delimiter', ascii(typdelim::text))
+                     'delimiter', ascii(typdelim::text), 'modifier', typtypmod,
+                     'name', CASE typtype WHEN 'b' THEN typname END)
                  FROM pg_type WHERE oid = {oid}"
             ))?
             .pop();
-        let plain = |kind| ColumnType { kind, delimiter: None, base: oid };
+        self.base_names.extend(definition.as_ref().and_then(|found| Some((oid, found.name.clone()?))));
+        let plain = |kind| ColumnType { kind, delimiter: None, base: oid, modifier: -1, is_enum: false };
         let resolved = match definition {
             None => self.resolve_dropped(sql, oid)?,
-            Some(Definition { domain_of: base @ 1.., .. }) => self.resolve(sql, base)?,
+            Some(Definition { domain_of: base @ 1.., modifier, .. }) => {
+                let base = self.resolve(sql, base)?;
+                ColumnType { modifier: base.modifier.max(modifier), ..base }
+            }
             Some(Definition { array_of: element @ 1.., delimiter, .. }) => {
                 let element = self.resolve(sql, element)?;
                 // Elements that are arrays themselves, through a domain, stay text.
                 let kind = if element.delimiter.is_some() { Kind::Other } else { element.kind };
-                ColumnType { kind, delimiter: Some(delimiter), base: element.base }
+                ColumnType { kind, delimiter: Some(delimiter), ..element }
             }
-            Some(Definition { is_enum: true, .. }) => plain(Kind::Text),
+            Some(Definition { is_enum: true, .. }) => ColumnType { is_enum: true, ..plain(Kind::Text) },
             Some(_) => plain(built_in_kind(oid)),
         };
         self.resolved.insert(oid, resolved);
@@ -80,8 +92,16 @@ impl Types {
                 kind: Kind::Other,
                 delimiter: name.starts_with('_').then_some(b','),
                 base: oid,
+                modifier: -1,
+                is_enum: false,
             }),
         }
+    }
+
+    /// Such as `int4`. Empty for an enum, a range or a composite, and for elements that are arrays.
+    pub fn base_name(&self, of: ColumnType) -> &str {
+        let is_whole = of.kind != Kind::Other || built_in_kind(of.base) == Kind::Other;
+        self.base_names.get(&of.base).filter(|_| is_whole).map_or("", String::as_str)
     }
 
     pub fn name(&mut self, sql: &mut Connection, oid: Oid, modifier: i32) -> Result<String> {

@@ -87,6 +87,11 @@ impl Decoder {
         }
     }
 
+    /// Call when an enum's labels change.
+    pub fn reshape_all(&mut self) {
+        self.relations.values_mut().for_each(|announced| announced.shape = None);
+    }
+
     pub fn forget(&mut self, table: Oid) {
         self.relations.remove(&table);
     }
@@ -166,6 +171,9 @@ impl Decoder {
     fn abort(&mut self, xid: Xid, subtransaction: Xid) -> Result<Outcome> {
         let Some(mut open) = self.suspended.remove(&xid) else { return Ok(Outcome::Nothing) };
         open.effects.reports.iter().flat_map(|report| report.oids()).for_each(|table| self.reshape(table));
+        if open.effects.reports.iter().any(|report| !report.enum_labels.is_empty()) {
+            self.reshape_all();
+        }
         if subtransaction != xid {
             if !open.roll_back(subtransaction)? {
                 return Ok(Outcome::NeedsReplay);
@@ -218,7 +226,8 @@ impl Decoder {
         if facts.is_none() && site::is_journal(around.sql, table)? {
             return Ok(announced.shape.insert(None).clone());
         }
-        let shape = around.shapes.of_relation(relation, facts, around.sql, around.writer)?;
+        let uncommitted = self.current.as_ref().map_or(&[][..], |open| &open.effects.reports);
+        let shape = around.shapes.of_relation(relation, facts, uncommitted, around.sql, around.writer)?;
         Ok(announced.shape.insert(Some(shape)).clone())
     }
 
@@ -231,6 +240,9 @@ impl Decoder {
         }
         let report = Report::parse(content)?;
         report.tables.oids().for_each(|table| self.reshape(table));
+        if !report.tables.enum_labels.is_empty() {
+            self.reshape_all();
+        }
         let was_wanted = report.tables.oids().any(|table| around.known.contains_key(&table));
         let open = self.open()?;
         let renamed = |new: &TableFacts| {
@@ -245,6 +257,9 @@ impl Decoder {
                 .zip(ddl.table.as_ref())
                 .map(|(schema, table)| TableName::new(schema, table));
             ddl.former = name.and_then(|name| former_names.get(&name).cloned());
+            if around.writer.may_reveal_excluded(&ddl) {
+                ddl.sql = None;
+            }
             open.events.ddl(&ddl)?;
         }
         for facts in report.tables.tables.iter().filter(|facts| around.filter.passes(&facts.name)) {

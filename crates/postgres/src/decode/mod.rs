@@ -2,6 +2,7 @@
 
 mod array;
 mod decoder;
+mod details;
 mod message;
 mod open_transaction;
 mod report;

@@ -6,11 +6,13 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use rowcast_log::{Shape, Writer};
+use rowcast_log::{Shape, TableKey, Writer};
 use rowcast_model::{Column, Result, Table};
 
+use super::details::{details, labels_of};
 use super::message::{Relation, RelationColumn};
-use crate::catalog::{ColumnType, Oid, TableFacts, Types};
+use super::report::TableReport;
+use crate::catalog::{ColumnType, EnumLabels, Oid, TableFacts, Types};
 use crate::install::Publications;
 use crate::wire::Connection;
 
@@ -24,6 +26,8 @@ pub struct TableShape {
 
 pub struct Shapes {
     pub types: Types,
+    /// As of the last commit.
+    pub enum_labels: EnumLabels,
     publications: Publications,
     /// The last shape of each table, so that an unchanged one keeps its number in the log.
     numbered: HashMap<Oid, Shape>,
@@ -31,7 +35,12 @@ pub struct Shapes {
 
 impl Shapes {
     pub fn new(publications: Publications) -> Self {
-        Self { types: Types::default(), publications, numbered: HashMap::new() }
+        Self {
+            types: Types::default(),
+            enum_labels: EnumLabels::new(),
+            publications,
+            numbered: HashMap::new(),
+        }
     }
 
     pub fn forget(&mut self, table: Oid) {
@@ -57,25 +66,33 @@ impl Shapes {
             has_full_identity: facts.has_full_identity,
             columns,
         };
-        self.of_relation(&relation, Some(facts), sql, writer)
+        self.of_relation(&relation, Some(facts), &[], sql, writer)
     }
 
+    /// `uncommitted` is what the open transaction has reported so far.
     pub(super) fn of_relation(
         &mut self,
         relation: &Relation,
         facts: Option<&TableFacts>,
+        uncommitted: &[TableReport],
         sql: &mut Connection,
         writer: &mut Writer,
     ) -> Result<Rc<TableShape>> {
         let (mut columns, mut types) = (Vec::new(), Vec::new());
         for column in &relation.columns {
             let resolved = self.types.resolve(sql, column.type_oid)?;
+            let known = facts.and_then(|facts| facts.column(&column.name));
+            let mut details = details(resolved, self.types.base_name(resolved), column.modifier, known);
+            if resolved.is_enum {
+                details.labels = Some(self.labels(resolved.base, uncommitted, sql)?);
+            }
             columns.push(Column {
-                id: facts.and_then(|facts| facts.column(&column.name)).map(|known| known.id),
+                id: known.map(|known| known.id),
                 name: column.name.clone(),
                 type_name: self.types.name(sql, column.type_oid, column.modifier)?,
                 kind: resolved.kind,
                 is_array: resolved.delimiter.is_some(),
+                details,
             });
             types.push(resolved);
         }
@@ -92,9 +109,31 @@ impl Shapes {
             _ => writer.shape(table)?,
         };
         self.numbered.insert(relation.oid, shape.clone());
+        if let Some(root) = facts.filter(|facts| facts.is_partitioned && shape.has_excluded_columns()) {
+            // One that is detached becomes a table of its own.
+            for leaf in root.leaf_oids() {
+                writer.pass_on_exclusions(TableKey::Id(root.oid.into()), TableKey::Id(leaf.into()));
+            }
+        }
         let partitions_are_full =
             facts.filter(|facts| facts.is_partitioned).map(|facts| facts.has_full_identity);
         Ok(Rc::new(TableShape { shape, types, partitions_are_full }))
+    }
+
+    fn labels(
+        &self,
+        enum_type: Oid,
+        uncommitted: &[TableReport],
+        sql: &mut Connection,
+    ) -> Result<Vec<String>> {
+        let mut newest_first =
+            uncommitted.iter().rev().map(|report| &report.enum_labels).chain([&self.enum_labels]);
+        match newest_first.find_map(|labels| labels_of(labels, enum_type)) {
+            Some(labels) => Ok(labels),
+            None => Ok(sql.all(&format!(
+                "SELECT to_json(enumlabel) FROM pg_enum WHERE enumtypid = {enum_type} ORDER BY enumsortorder"
+            ))?),
+        }
     }
 }
 

@@ -36,8 +36,11 @@ BEGIN
     END IF;
 END $$;
 
+-- Its settings are a reader's, so that both spell a default alike.
 CREATE FUNCTION rowcast_capture.describe(target oid) RETURNS json
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
+SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC' SET extra_float_digits = 3
+SET bytea_output = hex SET lc_monetary = 'C' SET quote_all_identifiers = off SET standard_conforming_strings = on AS $$
 BEGIN
     RETURN ({describe});
 END $$;
@@ -199,7 +202,7 @@ BEGIN
             'created', created::int8[], 'dropped', dropped::int8[],
             'unlogged', ARRAY(SELECT oid::int8 FROM pg_class WHERE oid = ANY (roots) AND relpersistence = 'u'),
             'enum_labels', (
-                SELECT coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel)), '{}')
+                SELECT coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel, enumsortorder)), '{}')
                 FROM pg_enum WHERE enumtypid = ANY (types)),
             'empty_leaves', ARRAY(
                 SELECT inhrelid::int8 FROM pg_inherits

@@ -21,7 +21,7 @@ impl Observation {
     pub fn read(sql: &mut Connection) -> Result<Self> {
         let (visibility, enum_labels) = sql.one(&format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-             SELECT json_build_array({}, coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel)), '{{}}'))
+             SELECT json_build_array({}, coalesce(json_object_agg(oid, json_build_array(enumtypid::int8, enumlabel, enumsortorder)), '{{}}'))
              FROM pg_enum",
             Visibility::SQL
         ))?;

@@ -60,7 +60,7 @@ pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<Postgre
     capture.store(Origin::NOTE, &origin)?;
     capture.writer.advance(released);
 
-    let tables = Tables::load(capture, filter, origin.publications.clone())?;
+    let tables = Tables::load(capture, &mut sql, filter, origin.publications.clone())?;
     capture.snapshot_all_once(tables.known.keys().copied().map(job_name))?;
     for warning in unlogged_warnings(&mut sql, &tables.filter)? {
         capture.warn_once(warning);

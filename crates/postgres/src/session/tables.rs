@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use rowcast_capture::{Capture, Finding};
-use rowcast_model::{Filter, Result};
+use rowcast_log::TableKey;
+use rowcast_model::{Filter, Result, reasons};
 
 use super::observation::Observation;
 use crate::catalog::{EnumLabels, Oid, TableFacts, missed_changes};
@@ -24,6 +25,21 @@ fn note_key(table: Oid) -> String {
     format!("{TABLE_NOTES}{table}")
 }
 
+/// Notes are part of the log, and a default may be the value of an excluded column. The first look at the
+/// catalog brings it back.
+fn store(capture: &mut Capture, table: &TableFacts) -> Result<()> {
+    let mut stored = table.clone();
+    let former_names = capture.writer.excluded_names(TableKey::Id(table.oid.into()));
+    for column in &mut stored.columns {
+        if former_names.contains(&column.name)
+            || capture.writer.excluded_columns().contains(&table.name, &column.name)
+        {
+            column.default = None;
+        }
+    }
+    capture.store(&note_key(table.oid), &stored)
+}
+
 pub struct Tables {
     pub filter: Filter,
     pub publications: Publications,
@@ -42,17 +58,24 @@ impl Tables {
         let names = observation.tables.iter().map(|table| &table.name);
         Finding::unmatched(filter, names).into_iter().for_each(|warning| capture.warn_once(warning));
         for table in observation.tables.iter().filter(|table| filter.passes(&table.name)) {
-            capture.store(&note_key(table.oid), table)?;
+            store(capture, table)?;
         }
         capture.store(LABELS_NOTE, &observation.enum_labels)
     }
 
-    pub fn load(capture: &mut Capture, filter: Filter, publications: Publications) -> Result<Self> {
+    pub fn load(
+        capture: &mut Capture,
+        sql: &mut Connection,
+        filter: Filter,
+        publications: Publications,
+    ) -> Result<Self> {
         let (known, never_written) = Default::default();
         let mut tables =
             Self { shapes: Shapes::new(publications.clone()), filter, publications, known, never_written };
+        tables.shapes.enum_labels = capture.load(LABELS_NOTE)?.unwrap_or_default();
         for table in capture.load_all::<TableFacts>(TABLE_NOTES)? {
             if tables.is_captured(&table) {
+                tables.meet(capture, sql, &table)?;
                 tables.warn_if_inserts_only(capture, &table);
                 tables.known.insert(table.oid, table);
             } else {
@@ -60,6 +83,14 @@ impl Tables {
             }
         }
         Ok(tables)
+    }
+
+    /// Shows the log a table that may have had no change, so that it knows its excluded columns after a rename.
+    fn meet(&mut self, capture: &mut Capture, sql: &mut Connection, table: &TableFacts) -> Result<()> {
+        if capture.writer.excludes_columns() && self.filter.passes(&table.name) {
+            self.shapes.of_facts(table, sql, &mut capture.writer)?;
+        }
+        Ok(())
     }
 
     pub fn is_captured(&self, table: &TableFacts) -> bool {
@@ -88,9 +119,7 @@ impl Tables {
         let never_written = news.is_in_order && self.never_written.contains(&table.oid);
         let reason = match self.known.get(&table.oid) {
             Some(old) => missed_changes(old, table, &self.publications, never_written, news.empty_leaves),
-            None => {
-                (!news.was_created).then(|| "it had rows or changes before Rowcast could cover it".into())
-            }
+            None => (!news.was_created).then(|| reasons::WRITTEN_UNCOVERED.into()),
         };
         if let Some(reason) = reason {
             self.never_written.remove(&table.oid);
@@ -102,7 +131,7 @@ impl Tables {
         }
         self.warn_if_inserts_only(capture, table);
         self.known.insert(table.oid, table.clone());
-        capture.store(&note_key(table.oid), table)
+        store(capture, table)
     }
 
     /// Follows a transaction that has just been logged.
@@ -138,7 +167,7 @@ impl Tables {
             if !report.enum_labels.is_empty() {
                 let mut labels: EnumLabels = capture.load(LABELS_NOTE)?.unwrap_or_default();
                 labels.extend(report.enum_labels.clone());
-                self.follow_enum_labels(capture, sql, &labels)?;
+                self.follow_enum_labels(capture, decoder, sql, &labels)?;
             }
         }
         for &(root, leaf) in &effects.unknown_leaves {
@@ -146,7 +175,7 @@ impl Tables {
                 continue;
             };
             table.leaves_seen_in_stream.push(leaf);
-            capture.store(&note_key(root), table)?;
+            store(capture, table)?;
         }
         Ok(())
     }
@@ -184,6 +213,7 @@ impl Tables {
             }
             let empty_leaves = old.map_or(Ok(Vec::new()), |old| empty_new_leaves(sql, old, table))?;
             let old_shape = old.map(|old| self.shapes.of_facts(old, sql, &mut capture.writer)).transpose()?;
+            self.meet(capture, sql, table)?;
             self.update(
                 capture,
                 table,
@@ -198,7 +228,7 @@ impl Tables {
                 }
             }
         }
-        self.follow_enum_labels(capture, sql, &observation.enum_labels)?;
+        self.follow_enum_labels(capture, decoder, sql, &observation.enum_labels)?;
         capture.writer.commit_interlude(announcements)
     }
 
@@ -206,14 +236,16 @@ impl Tables {
     fn follow_enum_labels(
         &mut self,
         capture: &mut Capture,
+        decoder: &mut Decoder,
         sql: &mut Connection,
         labels: &EnumLabels,
     ) -> Result<()> {
         let old: EnumLabels = capture.load(LABELS_NOTE)?.unwrap_or_default();
-        let is_renamed =
-            |(oid, label): &(&Oid, &(Oid, String))| old.get(oid).is_some_and(|before| before != *label);
+        let is_renamed = |(oid, label): &(&Oid, &(Oid, String, f64))| {
+            old.get(oid).is_some_and(|before| before.1 != label.1)
+        };
         let renamed: HashSet<Oid> =
-            labels.iter().filter(is_renamed).map(|(_, (type_oid, _))| *type_oid).collect();
+            labels.iter().filter(is_renamed).map(|(_, (type_oid, ..))| *type_oid).collect();
         for table in self.known.values().filter(|_| !renamed.is_empty()) {
             for column in &table.columns {
                 if renamed.contains(&self.shapes.types.resolve(sql, column.type_oid)?.base) {
@@ -221,6 +253,10 @@ impl Tables {
                     capture.snapshot_again(&job_name(table.oid), &table.name, &reason)?;
                 }
             }
+        }
+        if old != *labels {
+            self.shapes.enum_labels.clone_from(labels);
+            decoder.reshape_all();
         }
         capture.store(LABELS_NOTE, labels)
     }

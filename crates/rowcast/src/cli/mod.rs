@@ -7,7 +7,7 @@ mod sites;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use rowcast_model::{FilterLists, NameList, Result};
+use rowcast_model::{FilterLists, NameList, PatternList, Result};
 
 pub use self::pipe::*;
 pub use self::server::*;
@@ -120,15 +120,19 @@ pub struct FilterArguments {
     /// Only the tables of these schemas, and those of --tables
     #[arg(long, value_name = "LIST")]
     schemas: Vec<NameList>,
-    /// Never these tables
+    /// Never these tables; * and ? are wildcards, as in: 'tmp_*,audit.*'
     #[arg(long, value_name = "LIST")]
-    exclude_tables: Vec<NameList>,
+    exclude_tables: Vec<PatternList>,
 }
 
 impl FilterArguments {
     pub fn lists(&self) -> Result<FilterLists> {
         let joined = |lists: &[NameList]| lists.iter().cloned().collect();
-        FilterLists::new(joined(&self.tables), joined(&self.schemas), joined(&self.exclude_tables))
+        FilterLists::new(
+            joined(&self.tables),
+            joined(&self.schemas),
+            PatternList::from_iter(self.exclude_tables.clone()),
+        )
     }
 }
 

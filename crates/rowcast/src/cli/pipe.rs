@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use rowcast_format::Format;
-use rowcast_model::ByteSize;
+use rowcast_model::{ByteSize, PatternList};
 use rowcast_sinks::Ops;
 
 use super::{FilterArguments, URL_HELP};
@@ -58,6 +58,9 @@ pub enum OnError {
 pub struct CaptureArguments {
     #[command(flatten)]
     pub filter: FilterArguments,
+    /// Keep these columns out of the events and the change log, as in: 'staff.pay,*.password'
+    #[arg(long, value_name = "LIST")]
+    pub exclude_columns: Vec<PatternList>,
     /// Keep the change log here, and go on where the run before ended
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,

@@ -183,6 +183,9 @@ pub struct ReadArguments {
     /// Exit once all that was committed at the start is printed
     #[arg(long)]
     pub until_caught_up: bool,
+    /// The form of the events: native, debezium or debezium-schema
+    #[arg(long, default_value = "native")]
+    pub format: rowcast_format::Format,
     /// Acknowledge nothing, so that the next read gets the same events
     #[arg(long)]
     pub no_ack: bool,

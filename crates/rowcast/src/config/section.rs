@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use rowcast_model::{Error, NameList, Result, nearest};
+use rowcast_model::{Error, Result, nearest};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -101,7 +101,10 @@ impl<'a> Section<'a> {
     }
 
     /// An array, or one comma-separated string. `check` sees each on its own, so that its line is known.
-    pub fn list(&self, key: &str, check: impl Fn(&NameList) -> Result<()>) -> Result<NameList> {
+    pub fn list<L>(&self, key: &str, check: impl Fn(&L) -> Result<()>) -> Result<L>
+    where
+        L: Default + FromIterator<L> + std::str::FromStr<Err = Error>,
+    {
         let parse = |text: &str| values::list(text).and_then(|list| check(&list).map(|()| list));
         match self.get(key).map(Spanned::get_ref) {
             Some(DeValue::Array(items)) => items.iter().map(|item| self.parse(key, item, parse)).collect(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rowcast_model::{Error, ExcludedColumns, FilterLists, NameList, Result};
+use rowcast_model::{Error, ExcludedColumns, FilterLists, NameList, PatternList, Result};
 use rowcast_streams::{OnFull, Release, SourceSettings};
 
 use super::section::Section;
@@ -43,7 +43,7 @@ fn one(name: &str, section: &Section) -> Result<SourceSettings> {
         filter: FilterLists::new(
             section.list("tables", are_tables)?,
             section.list("schemas", are_schemas)?,
-            section.list("exclude_tables", are_tables)?,
+            section.list("exclude_tables", are_excluded_tables)?,
         )?,
         exclude_columns: section.list("exclude_columns", are_columns)?,
         retain: section
@@ -60,7 +60,11 @@ fn one(name: &str, section: &Section) -> Result<SourceSettings> {
     })
 }
 
-fn are_columns(list: &NameList) -> Result<()> {
+fn are_excluded_tables(list: &PatternList) -> Result<()> {
+    FilterLists::new(NameList::default(), NameList::default(), list.clone()).map(drop)
+}
+
+fn are_columns(list: &PatternList) -> Result<()> {
     ExcludedColumns::new(list.clone()).map(drop)
 }
 

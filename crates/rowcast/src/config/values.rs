@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 pub use rowcast_model::parse_duration as duration;
-use rowcast_model::{ByteSize, Error, NameList, Result};
+use rowcast_model::{ByteSize, Error, Result};
 
 pub fn name(text: &str) -> Result<String> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
@@ -55,7 +55,7 @@ pub fn choice<T: Copy>(text: &str, choices: [(&str, T); 2]) -> Result<T> {
     })
 }
 
-pub fn list(text: &str) -> Result<NameList> {
+pub fn list<L: std::str::FromStr<Err = Error>>(text: &str) -> Result<L> {
     text.parse()
         .map_err(|error: Error| Error { cause: error.cause.replace(&format!(" {text:?}"), ""), ..error })
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rowcast_capture::{Capture, Finding, Settings, Source, StopFlag};
 use rowcast_format::Origin;
 use rowcast_log::{Directory, Options, Scratch, Storage, Writer};
-use rowcast_model::{ErrorKind, Position, Result};
+use rowcast_model::{ErrorKind, ExcludedColumns, Position, Result};
 use rowcast_sinks::{Cursor, Plan, Refusals};
 
 use super::courier::Courier;
@@ -40,7 +40,9 @@ pub fn run(
         until_caught_up: arguments.until_caught_up,
         max_log_bytes: arguments.max_log_size.0,
     };
-    let (writer, cursor) = open_log(arguments)?;
+    let excluded = ExcludedColumns::new(arguments.exclude_columns.iter().cloned().collect())?;
+    let (mut writer, cursor) = open_log(arguments)?;
+    writer.exclude_columns(excluded);
     let (log, state) = (writer.log(), arguments.state.as_deref());
     let origin = Origin { name: source.database(), engine: source.engine(), database: source.database() };
     let context =

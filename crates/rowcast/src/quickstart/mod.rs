@@ -103,6 +103,7 @@ fn show(config_path: &Path, shop: &Shop, sites: Option<&Path>, guide: &str, stop
         name: SHOWN_STREAM.into(),
         after: None,
         until_caught_up: false,
+        format: rowcast_format::Format::Native,
         no_ack: false,
         user: None,
     };

@@ -37,7 +37,8 @@ enum Failure {
 }
 
 pub fn run(connection: &Connection, arguments: &ReadArguments, stop: &StopFlag) -> Result<()> {
-    let mut options = ReadOptions::new().until_caught_up(arguments.until_caught_up);
+    let mut options =
+        ReadOptions::new().until_caught_up(arguments.until_caught_up).format(arguments.format.name());
     options.after.clone_from(&arguments.after);
     let reader =
         connection.client.read(&arguments.name, options).map_err(|error| connection.explain(&error))?;

@@ -2,6 +2,8 @@
 //! share their servers.
 
 mod command_line;
+mod debezium;
+mod exclusions;
 mod http_port;
 mod postgres_site;
 mod postgres_source;

@@ -49,13 +49,17 @@ pub async fn events(
 
 fn read_options(uri: &Uri) -> Result<ReadOptions, Error> {
     let [after, until, format] = query(uri, EVENTS_PARAMETERS)?;
-    for (name, value, only) in [("until", &until, "caught-up"), ("format", &format, "native")] {
-        if let Some(value) = value.as_deref().filter(|&value| value != only) {
-            return Err(Error::usage(format!("{name} cannot be {value:?}"))
-                .with_fix(format!("use {name}={only}, or leave it out")));
-        }
+    if let Some(value) = until.as_deref().filter(|&value| value != "caught-up") {
+        return Err(Error::usage(format!("until cannot be {value:?}"))
+            .with_fix("use until=caught-up, or leave it out"));
     }
-    Ok(ReadOptions { after: after.map(|text| text.parse()).transpose()?, until_caught_up: until.is_some() })
+    let format =
+        format.map(|name| name.parse().map_err(|error: Error| error.during(format_args!("format={name:?}"))));
+    Ok(ReadOptions {
+        after: after.map(|text| text.parse()).transpose()?,
+        until_caught_up: until.is_some(),
+        format: format.transpose()?.unwrap_or_default(),
+    })
 }
 
 /// Retry-After tells a stream that is taken, perhaps by the caller's own broken connection, from a stopped one.

@@ -1,6 +1,6 @@
 //! All that the triggers of a table are generated from.
 
-use rowcast_model::{Kind, Table, quote_identifier};
+use rowcast_model::{ColumnDefault, Details, Kind, Table, quote_identifier};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,11 @@ pub struct Column {
     pub type_name: String,
     /// Adding such a column gives the stored rows values, and fires no trigger.
     pub fills_itself: bool,
+    #[serde(default)]
+    pub is_required: bool,
+    /// Only a number or a string.
+    #[serde(default)]
+    pub default: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -159,6 +164,11 @@ impl Definition {
             type_name: column.type_name.clone(),
             kind: column.kind(),
             is_array: false,
+            details: Details {
+                is_required: column.is_required,
+                default: column.default.clone().map(ColumnDefault::Constant),
+                ..Details::default()
+            },
         };
         Table {
             id: None,

@@ -82,6 +82,8 @@ pub fn table(
         type_name: column.type_name.clone(),
         fills_itself: column.is_generated
             || column.default.as_ref().is_some_and(|default| !default.eq_ignore_ascii_case("null")),
+        is_required: column.is_required || column.is_rowid,
+        default: column.default.as_deref().and_then(constant),
     };
     let (sql, row) = stored.remove(&name).map(|table| (table.sql, table.rowid)).unwrap_or_default();
     let root_page = database.find("SELECT rootpage FROM main.sqlite_master WHERE rowid = ?1", [row])?;
@@ -96,6 +98,14 @@ pub fn table(
         allows_star,
         keeps_old_rows: false,
     }))
+}
+
+/// The text of a default that is one number or one string.
+fn constant(sql: &str) -> Option<String> {
+    match sql.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+        Some(text) => (!text.replace("''", "").contains('\'')).then(|| text.replace("''", "'")),
+        None => sql.parse::<f64>().is_ok_and(f64::is_finite).then(|| sql.to_owned()),
+    }
 }
 
 pub fn declared_columns(database: &Database, table: &str, has_key_index: bool) -> Outcome<Vec<Declared>> {

@@ -102,7 +102,8 @@ impl SqliteSession {
         let mut reading = Reading::begin(database, &self.reader, &self.resume, self.slice, capture)?;
         self.watch.is_wal = database.is_wal()?;
         let schema_version = database.schema_version()?;
-        if self.covered_version != Some(schema_version) {
+        let is_new_schema = self.covered_version != Some(schema_version);
+        if is_new_schema {
             let coverage = Coverage::survey(database, Origin::Created)?;
             if !coverage.is_complete() {
                 return Ok(false);
@@ -125,6 +126,9 @@ impl SqliteSession {
             (self.resume.anchor, self.resume.schema_version) = (anchor, schema_version);
             self.resume.store(capture)?;
             self.milestones.push(capture.writer.head().scn, anchor.id);
+        }
+        if is_new_schema {
+            self.layouts.meet_live(database, &mut capture.writer)?;
         }
         self.is_caught_up = true;
 

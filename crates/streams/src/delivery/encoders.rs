@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use rowcast_format::NativeEncoder;
+use rowcast_format::{Encoder, Format, Origin};
 use rowcast_model::{Error, Result};
 
 use super::selector::{Progress, Slice};
@@ -27,7 +27,9 @@ enum Pending {
 }
 
 pub(super) struct Encoders {
-    own: NativeEncoder,
+    own: Encoder,
+    /// Slices are measured in native lines, and this many times as much may come of them.
+    bulk: usize,
     helpers: Vec<Helper>,
     next_helper: usize,
     pending: VecDeque<(Pending, Progress, usize)>,
@@ -35,12 +37,14 @@ pub(super) struct Encoders {
 }
 
 impl Encoders {
-    pub fn start(parallelism: usize) -> Result<Self> {
+    pub fn start(parallelism: usize, format: Format, origin: &Origin) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = if parallelism > 1 { parallelism.min(cores * THREADS_PER_CORE) } else { 0 };
-        let helpers = (0..threads).map(|_| Helper::start()).collect::<Result<_>>()?;
+        let helpers =
+            (0..threads).map(|_| Helper::start(Encoder::new(format, origin))).collect::<Result<_>>()?;
         Ok(Self {
-            own: NativeEncoder::default(),
+            own: Encoder::new(format, origin),
+            bulk: format.bulk(),
             helpers,
             next_helper: 0,
             pending: VecDeque::new(),
@@ -54,7 +58,7 @@ impl Encoders {
     }
 
     pub fn slice_bytes(&self) -> usize {
-        (WINDOW_BYTES / self.most_slices()).clamp(*SLICE_BYTES.start(), *SLICE_BYTES.end())
+        (WINDOW_BYTES / self.most_slices()).clamp(*SLICE_BYTES.start(), *SLICE_BYTES.end()) / self.bulk
     }
 
     pub fn has_room(&self) -> bool {
@@ -62,7 +66,7 @@ impl Encoders {
     }
 
     pub fn push(&mut self, slice: Slice) -> Result<()> {
-        let (progress, bytes) = (slice.progress, slice.estimated_bytes);
+        let (progress, bytes) = (slice.progress, slice.estimated_bytes * self.bulk);
         let pending = match self.helpers.get(self.next_helper).filter(|_| bytes >= HANDED_OVER_BYTES) {
             Some(helper) => {
                 helper.slices.send(slice).map_err(|_| helper_died())?;
@@ -95,10 +99,9 @@ impl Encoders {
 
 impl Helper {
     /// The thread ends when this is dropped.
-    fn start() -> Result<Self> {
+    fn start(mut encoder: Encoder) -> Result<Self> {
         let ((slices, inbox), (outbox, lines)) = (mpsc::channel::<Slice>(), mpsc::channel());
         let work = move || {
-            let mut encoder = NativeEncoder::default();
             inbox.into_iter().try_for_each(|slice| {
                 let mut lines = Vec::new();
                 outbox.send(slice.encode(&mut encoder, &mut lines).map(|()| lines))

@@ -9,6 +9,7 @@ mod selector;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rowcast_format::{Format, Origin};
 use rowcast_model::{Error, Position, Result};
 
 use self::encoders::Encoders;
@@ -30,6 +31,7 @@ pub struct ReadOptions {
     /// `None`: what was last acknowledged.
     pub after: Option<Position>,
     pub until_caught_up: bool,
+    pub format: Format,
 }
 
 /// A way to end a `Reading` from another thread.
@@ -82,7 +84,10 @@ impl Instance {
         require_not_before_start(&state, after)?;
         let filter = StreamFilter::new(self.catalog.clone(), stream.clone(), source.origin()?.naming.case);
         let selector = Selector::new(filter, stream.audience, state.record.start.unit, after);
-        let encoders = Encoders::start(state.record.parameters.parallelism())?;
+        let database = &source.settings.source;
+        let origin =
+            Origin { name: source.name().into(), engine: database.engine(), database: database.database() };
+        let encoders = Encoders::start(state.record.parameters.parallelism(), options.format, &origin)?;
         let seat = state.seat.insert(Arc::new(Seat::new(Some(user.clone()), log.clone(), after))).clone();
         drop((state, retention));
 

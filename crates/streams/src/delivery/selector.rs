@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use rowcast_format::{Announcements, NativeEncoder};
+use rowcast_format::{Announcements, Encoder};
 use rowcast_log::Batch;
 use rowcast_model::{Audience, Change, Event, Position, Result, UnitId, UnitKind};
 
@@ -38,7 +38,7 @@ pub(super) struct Progress {
 }
 
 impl Slice {
-    pub fn encode(mut self, encoder: &mut NativeEncoder, out: &mut Vec<u8>) -> Result<()> {
+    pub fn encode(mut self, encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()> {
         if self.estimated_bytes == 0 {
             return Ok(());
         }
@@ -47,10 +47,10 @@ impl Slice {
         self.events.visit(|event| {
             let choice = choices.next().copied().unwrap_or_default();
             if choice.follows_begin {
-                encoder.encode(&event.begin(), false, out);
+                encoder.lines(&event.begin(), false, out);
             }
             if choice.is_sent {
-                encoder.encode(event, choice.follows_schema, out);
+                encoder.lines(event, choice.follows_schema, out);
             }
             Ok(if choices.len() == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, Finding, Move, Pilot, Session};
+use rowcast_capture::{Capture, Move, Pilot, Session};
 use rowcast_model::{ByteSize, Error, ErrorKind, Result};
 
 use super::requests::Request;
@@ -73,22 +73,6 @@ impl<'a> ServerPilot<'a> {
         Ok(None)
     }
 
-    fn warn_of_unmatched_exclusions(&self, session: &mut dyn Session, capture: &mut Capture) -> Result<()> {
-        if self.source.excluded.is_empty() {
-            return Ok(());
-        }
-        let tables = session.tables(capture)?;
-        let columns =
-            tables.iter().flat_map(|table| table.columns.iter().map(|column| (&table.name, column.as_str())));
-        for entry in self.source.excluded.unmatched(columns) {
-            capture.warn_once(
-                Finding::warning(format!("exclude_columns lists {entry}, and there is no such column now"))
-                    .with_fix("check the spelling, or the column that was meant is being captured"),
-            );
-        }
-        Ok(())
-    }
-
     fn show(&self, state: SourceState, error: Option<Error>) {
         let mut status = self.source.status.lock();
         (status.state, status.error, status.is_connected) = (state, error, true);
@@ -104,7 +88,6 @@ impl Pilot for ServerPilot<'_> {
             .load::<Origin>(Origin::NOTE)?
             .map_or(capture.writer.head().scn, |origin| origin.first_scn);
         capture.store(Origin::NOTE, &Origin { naming: session.naming(), first_scn })?;
-        self.warn_of_unmatched_exclusions(session, capture)?;
         capture.writer.sync()?;
         self.source.publish_notes(capture)?;
         self.connected_at = Some(Instant::now());

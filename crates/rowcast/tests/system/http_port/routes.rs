@@ -61,7 +61,7 @@ fn a_read_that_cannot_begin_says_why() {
     events("x").assert_refused(400, "after, until, format");
     events("after=").assert_refused(400, "not a position");
     events("until=never").assert_refused(400, "until=caught-up");
-    events("format=debezium").assert_refused(400, "format=native");
+    events("format=avro").assert_refused(400, "debezium-schema");
     events("format=native&format=native").assert_refused(400, "twice");
     get(&shop, "/v1/streams/nope/events", &admin()).assert_refused(404, "nope");
     get(&shop, "/v1/streams/%ff/events", &admin()).assert_refused(400, "UTF-8");
