@@ -9,6 +9,7 @@ mod identity;
 mod install;
 mod server;
 mod session;
+mod sink;
 mod site;
 mod wire;
 
@@ -20,6 +21,7 @@ use rowcast_model::{FilterLists, LogId, Result, Scn};
 
 use crate::clock::Clock;
 use crate::config::Config;
+pub use crate::sink::{DIALECT, PostgresDestination};
 pub use crate::site::PostgresSite;
 use crate::wire::Connection;
 
@@ -64,7 +66,8 @@ impl Source for PostgresSource {
     }
 
     fn uninstall(&self, stop: &StopFlag) -> Result<Vec<String>> {
-        install::uninstall(&mut Connection::open(&self.config, stop)?, stop)
+        let sql = &mut Connection::open(&self.config, stop)?;
+        Ok([install::uninstall(sql, stop)?, sink::uninstall(sql)?].concat())
     }
 
     fn forget(&self, log: LogId, stop: &StopFlag) -> Result<()> {

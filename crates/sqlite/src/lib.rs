@@ -26,6 +26,7 @@ mod reading;
 mod releases;
 mod schema;
 mod session;
+mod sink;
 mod site;
 mod snapshot;
 mod source;
@@ -36,5 +37,6 @@ mod triggers;
 mod values;
 mod watch;
 
+pub use sink::{DIALECT, SqliteDestination};
 pub use site::SqliteSite;
 pub use source::SqliteSource;

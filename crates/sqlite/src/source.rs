@@ -6,7 +6,7 @@ use rowcast_model::{FilterLists, LogId, Result, Scn};
 use crate::database::{Database, Patience};
 use crate::readers::Reader;
 use crate::session::SqliteSession;
-use crate::{check, objects, schema};
+use crate::{check, objects, schema, sink};
 
 /// A SQLite file that another program writes.
 pub struct SqliteSource {
@@ -44,7 +44,10 @@ impl Source for SqliteSource {
 
     fn uninstall(&self, stop: &StopFlag) -> Result<Vec<String>> {
         Database::open(&self.path)
-            .and_then(|database| database.write(Patience::UntilStopped(stop), || objects::remove(&database)))
+            .and_then(|database| {
+                let remove = || Ok([objects::remove(&database)?, sink::uninstall(&database)?].concat());
+                database.write(Patience::UntilStopped(stop), remove)
+            })
             .map_err(|failure| failure.explain(&self.path))
     }
 

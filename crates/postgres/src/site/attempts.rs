@@ -70,7 +70,7 @@ impl Link {
 
 /// A bad value, a broken constraint, a value too large for an index, or a function's own exception. Some
 /// types, such as `tsvector`, call a bad value a syntax error.
-fn is_about_the_data(failure: &SqlError) -> bool {
+pub fn is_about_the_data(failure: &SqlError) -> bool {
     ["22", "23", "54000", "P0", "42601"].iter().any(|class| failure.state.starts_with(class))
 }
 

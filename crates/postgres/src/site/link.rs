@@ -29,6 +29,8 @@ pub enum Access {
     /// `ByKey`, with the application's search path, which functions in its checks and indexes may need.
     /// The statement must qualify every name.
     Writing,
+    /// `Free`, with that search path, for a write that no index serves.
+    Scanning,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +49,7 @@ pub struct Link {
     connection: Option<Connection>,
     pub facts: Facts,
     /// Unknown after a rollback to a savepoint.
-    pub(super) access: Option<Access>,
+    pub(crate) access: Option<Access>,
 }
 
 impl Link {
@@ -158,8 +160,8 @@ impl Link {
         if self.access == Some(access) {
             return Ok(());
         }
-        let value = if access == Access::Free { "DEFAULT" } else { "off" };
-        let path = if access == Access::Writing { "DEFAULT" } else { "pg_catalog, pg_temp" };
+        let value = if matches!(access, Access::Free | Access::Scanning) { "DEFAULT" } else { "off" };
+        let path = if matches!(access, Access::Writing | Access::Scanning) { "DEFAULT" } else { "pg_catalog, pg_temp" };
         let methods = ["seqscan", "bitmapscan", "hashjoin", "mergejoin", "material"];
         let settings = methods.map(|method| format!("SET LOCAL enable_{method} = {value};")).concat();
         self.execute(&format!("{settings} SET LOCAL search_path = {path}"))?;

@@ -1,12 +1,12 @@
 //! PostgreSQL as a site: the journal and its triggers, and the application's rows in bulk.
 
-mod attempts;
+pub(crate) mod attempts;
 mod books;
-mod link;
-mod relation;
-mod rows;
-mod schema;
-mod values;
+pub(crate) mod link;
+pub(crate) mod relation;
+pub(crate) mod rows;
+pub(crate) mod schema;
+pub(crate) mod values;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub const OWN_PREFIX: &str = "repl$";
 /// How long to wait for another Rowcast process before the caller is told.
 const SITE_LOCK_PATIENCE: Duration = Duration::from_secs(300);
 /// DDL and scripts may be silent for hours. TCP's keepalives still notice a server that is gone.
-const MANAGE_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+pub(crate) const MANAGE_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 fn with_own_prefix(name: &str) -> String {
     let name = name.to_ascii_lowercase();

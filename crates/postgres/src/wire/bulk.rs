@@ -62,6 +62,19 @@ impl Parameter {
         Self::array(1001, 17, values)
     }
 
+    pub fn no_texts() -> Self {
+        Self::texts([""; 0])
+    }
+
+    /// Adds an element to an array.
+    #[inline]
+    pub fn push(&mut self, element: Option<&[u8]>) {
+        push_field(&mut self.bytes, element);
+        if let Some(length) = self.bytes.get_mut(12..).and_then(|rest| rest.first_chunk_mut()) {
+            *length = (u32::from_be_bytes(*length) + 1).to_be_bytes();
+        }
+    }
+
     fn array(
         type_oid: u32,
         element_oid: u32,

@@ -2,7 +2,7 @@
 //!
 //! The site's lock is SQLite's write lock, so nothing changes under a transaction that has it.
 
-mod affinity;
+pub(crate) mod affinity;
 mod archive;
 mod books;
 mod catalog;
@@ -14,7 +14,7 @@ mod cuts;
 mod describe;
 mod journal;
 mod mapping;
-mod mirror;
+pub(crate) mod mirror;
 mod objects;
 mod references;
 mod replid;
@@ -23,7 +23,7 @@ mod schema;
 mod script;
 mod surrogate;
 mod triggers;
-mod types;
+pub(crate) mod types;
 mod uninstall;
 mod versions;
 
@@ -152,11 +152,11 @@ impl engine::Database for SqliteSite {
     }
 }
 
-fn patience(stop: &StopFlag) -> Patience<'_> {
+pub(crate) fn patience(stop: &StopFlag) -> Patience<'_> {
     Patience::ForOrUntilStopped(LOCK_WAIT, stop)
 }
 
-fn connect(path: &Path, may_create: bool, stop: &StopFlag) -> Outcome<Database> {
+pub(crate) fn connect(path: &Path, may_create: bool, stop: &StopFlag) -> Outcome<Database> {
     let is_new = may_create && create_file(path)?;
     let database = Database::open(path)?;
     database.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
@@ -180,7 +180,7 @@ fn create_file(path: &Path) -> Outcome<bool> {
 }
 
 /// Temporary triggers fire either way. Returns the setting as it was.
-fn fire_triggers(database: &Database, is_on: bool) -> Outcome<bool> {
+pub(crate) fn fire_triggers(database: &Database, is_on: bool) -> Outcome<bool> {
     let was_on = database.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER)?;
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on)?;
     Ok(was_on)
@@ -199,13 +199,13 @@ fn refuse<T>(cause: String, fix: impl Into<String>) -> Outcome<T> {
 }
 
 /// SQLite's own words, without the statement.
-fn message_of(error: &rusqlite::Error) -> String {
+pub(crate) fn message_of(error: &rusqlite::Error) -> String {
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
         other => other.to_string(),
     }
 }
 
-fn joined(parts: impl IntoIterator<Item = String>) -> String {
+pub(crate) fn joined(parts: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(parts).join(", ")
 }

@@ -1,8 +1,8 @@
 //! The application's rows.
 
 mod constraints;
-mod keys;
-mod write;
+pub(crate) mod keys;
+pub(crate) mod write;
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use crate::site::relation::Mapped;
 use crate::site::values::{Codec, Encoded};
 use crate::wire::{Format, Parameter, SqlError};
 
-const DUPLICATES: [&str; 2] = ["23505", "23P01"];
+pub const DUPLICATES: [&str; 2] = ["23505", "23P01"];
 
 /// A row on its way, with the key's columns first.
 struct Candidate<'a> {
@@ -173,7 +173,7 @@ impl<'a> Batch<'a> {
 }
 
 #[inline]
-fn push_copy_text(data: &mut Vec<u8>, text: Option<&[u8]>) {
+pub fn push_copy_text(data: &mut Vec<u8>, text: Option<&[u8]>) {
     let Some(mut rest) = text else { return data.extend(b"\\N") };
     while let Some(special) = rest.iter().position(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r')) {
         data.extend_from_slice(&rest[..special]);

@@ -12,7 +12,7 @@ use crate::site::values::{roomy_type, to_hex};
 use crate::wire::literal;
 
 /// A schema, a table or sequence, a type, a function.
-const ALREADY_THERE: [&str; 4] = ["42P06", "42P07", "42710", "42723"];
+pub const ALREADY_THERE: [&str; 4] = ["42P06", "42P07", "42710", "42723"];
 
 /// What a statement makes, for people, and the statement.
 type Step = (String, String);

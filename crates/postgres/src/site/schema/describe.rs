@@ -15,7 +15,7 @@ use crate::wire::literal;
 
 const ACTIONS: &str =
     r#"'{"a": "no_action", "r": "restrict", "c": "cascade", "n": "set_null", "d": "set_default"}'::json"#;
-const SEQUENCE_OPTIONS: &str = "format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s%s', \
+pub const SEQUENCE_OPTIONS: &str = "format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s%s', \
     seqincrement, seqmin, seqmax, seqstart, seqcache, CASE WHEN seqcycle THEN ' CYCLE' END)";
 const NOW: [&str; 9] = [
     "now()",

@@ -16,6 +16,8 @@ use rowcast_sites::engine::Schema;
 use rowcast_sites::{Plan, SiteId, Table, TableShape};
 
 pub use self::check::cannot_apply;
+pub use self::create::ALREADY_THERE;
+pub use self::describe::SEQUENCE_OPTIONS;
 pub use self::key_ranges::Claim;
 use self::wanted::{ARCHIVE_TRIGGER, fill};
 use super::PostgresSite;
@@ -25,9 +27,9 @@ use crate::wire::error::INSUFFICIENT_PRIVILEGE;
 use crate::wire::{SqlError, literal};
 
 pub const SILENCE_TRIGGERS: &str = "SET LOCAL session_replication_role = replica";
-const LONGEST_NAME_BYTES: usize = 63;
+pub const LONGEST_NAME_BYTES: usize = 63;
 
-fn too_long(name: &str) -> Error {
+pub fn too_long(name: &str) -> Error {
     Error::new(
         ErrorKind::Limit,
         format!("the name {name:?} is longer than PostgreSQL's {LONGEST_NAME_BYTES} bytes"),
