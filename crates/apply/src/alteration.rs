@@ -32,11 +32,14 @@ impl Alteration {
             let Some(name) = find(&present, &column.name, &old_names).cloned() else { continue };
             match origins.iter().position(|origin| *origin == Some(place)).map(|now| &new.columns[now]) {
                 None => alteration.dropped.push(name),
-                Some(now) if now.name != column.name && now.name != name => moves.push((name, now.name.clone())),
+                Some(now) if now.name != column.name && now.name != name => {
+                    moves.push((name, now.name.clone()))
+                }
                 Some(_) => {}
             }
         }
-        present.retain(|name| !alteration.dropped.contains(name) && moves.iter().all(|(from, _)| from != name));
+        present
+            .retain(|name| !alteration.dropped.contains(name) && moves.iter().all(|(from, _)| from != name));
         present.extend(moves.iter().map(|(_, to)| to.clone()));
         alteration.renamed = match moves.len() {
             0 | 1 => moves,
@@ -44,7 +47,8 @@ impl Alteration {
             _ => {
                 let aside = |place: usize| format!("repl$renamed_{place}");
                 let out = moves.iter().enumerate().map(|(place, (from, _))| (from.clone(), aside(place)));
-                out.chain(moves.iter().enumerate().map(|(place, (_, to))| (aside(place), to.clone()))).collect()
+                out.chain(moves.iter().enumerate().map(|(place, (_, to))| (aside(place), to.clone())))
+                    .collect()
             }
         };
         let names = Vec::from_iter(layout.fields.iter().map(|field| field.name.as_str()));
@@ -52,12 +56,14 @@ impl Alteration {
             let before = origins.get(place).copied().flatten().map(|origin| &old.columns[origin]);
             if find(&present, &field.name, &names).is_none() {
                 alteration.added.push(place);
-            } else if let Some(before) = before.filter(|before| before.type_name != new.columns[place].type_name) {
+            } else if let Some(before) =
+                before.filter(|before| before.type_name != new.columns[place].type_name)
+            {
                 alteration.retyped.push((place, Field::new(before, dialect)));
             }
         }
-        alteration.is_rekeyed =
-            new.key.len() != old.key.len() || !old.key.iter().all(|&was| new.key.iter().any(|&now| origins[now] == Some(was)));
+        alteration.is_rekeyed = new.key.len() != old.key.len()
+            || !old.key.iter().all(|&was| new.key.iter().any(|&now| origins[now] == Some(was)));
         alteration
     }
 

@@ -19,7 +19,8 @@ impl<T: Target> DatabaseSink<T> {
             let record = &self.records.all[place];
             !record.is_former && (shape.id.is_none() || record.newest().shape.id.is_none())
         };
-        let Some(place) = self.records.with_id(shape.id).or(self.records.named(&name).filter(is_the_same)) else {
+        let Some(place) = self.records.with_id(shape.id).or(self.records.named(&name).filter(is_the_same))
+        else {
             self.vacate(&name)?;
             let live = Copy { name, shape: shape.clone() };
             self.create_or_adopt(&live)?;
@@ -27,8 +28,10 @@ impl<T: Target> DatabaseSink<T> {
         };
         let record = &self.records.all[place];
         if record.is_former && record.newest().shape.name == shape.name {
-            return Err(Error::failed(format!("two tables of the source would both be {name} in the destination"))
-                .with_fix("rename one of them for this sink, or leave it out"));
+            return Err(Error::failed(format!(
+                "two tables of the source would both be {name} in the destination"
+            ))
+            .with_fix("rename one of them for this sink, or leave it out"));
         }
         let shape = with_known_ids(shape, &record.newest().shape);
         if record.newest().shape != shape {
@@ -41,7 +44,8 @@ impl<T: Target> DatabaseSink<T> {
         }
         let live = self.records.all[place].live.clone();
         if self.target.column_names(&live.name)?.is_none() {
-            let message = format!("{} is gone from the destination, so it is made again with no rows", live.name);
+            let message =
+                format!("{} is gone from the destination, so it is made again with no rows", live.name);
             self.warn(message, "take a snapshot of the table");
             self.create_or_adopt(&live)?;
         }
@@ -55,7 +59,8 @@ impl<T: Target> DatabaseSink<T> {
         }
         let layout = self.layout(live)?;
         self.target.create(&layout).map_err(|error| {
-            by_hand(error, "make it by hand, and start the sink again").during(format_args!("cannot make {}", live.name))
+            by_hand(error, "make it by hand, and start the sink again")
+                .during(format_args!("cannot make {}", live.name))
         })
     }
 
@@ -71,17 +76,21 @@ impl<T: Target> DatabaseSink<T> {
             by_hand(error, "make that change by hand, and start the sink again")
                 .during(format_args!("cannot follow the change to the columns or the key of {}", shape.name))
         };
-        self.target.attempt(|target| target.alter(&layout, &alteration)).map_err(|failure| match failure {
-            Failure::Other(error) => Failure::Other(explained(error)),
-            refused => Failure::Refused(explained(refused.into())),
-        })?;
+        self.target.attempt(|target| target.alter(&layout, &alteration)).map_err(
+            |failure| match failure {
+                Failure::Other(error) => Failure::Other(explained(error)),
+                refused => Failure::Refused(explained(refused.into())),
+            },
+        )?;
         let origins = origins(&copy.shape, shape);
-        let mut unexpected = alteration.added.iter().filter(|&&place| matches!(origins.get(place), Some(Some(_))));
+        let mut unexpected =
+            alteration.added.iter().filter(|&&place| matches!(origins.get(place), Some(Some(_))));
         if let Some(&place) = unexpected.next()
             && !self.target.is_empty(&copy.name)?
         {
             let (name, column) = (&copy.name, &layout.fields[place].name);
-            let message = format!("{name} lacked the column {column:?}, which is now NULL in the rows that it had");
+            let message =
+                format!("{name} lacked the column {column:?}, which is now NULL in the rows that it had");
             self.warn(message, "take a snapshot of the table, unless one is under way");
         }
         Ok(())
@@ -113,7 +122,8 @@ impl<T: Target> DatabaseSink<T> {
             number += 1;
         };
         if self.target.column_names(name)?.is_some() {
-            let message = format!("the source has another table under the name {name}, so the old one is now {aside}");
+            let message =
+                format!("the source has another table under the name {name}, so the old one is now {aside}");
             self.warn(message, "drop it if the source has, and you do not need its rows");
         }
         self.rename(name, &aside)?;
@@ -127,7 +137,8 @@ impl<T: Target> DatabaseSink<T> {
             self.begin()?;
             return self.target.follow_types();
         }
-        let Some(name) = ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table))
+        let Some(name) =
+            ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table))
         else {
             return Ok(());
         };
@@ -142,11 +153,17 @@ impl<T: Target> DatabaseSink<T> {
             self.begin()?;
             let name = self.target.place(&name)?;
             if self.target.column_names(&name)?.is_some() {
-                let message = format!("the source has dropped {name} or a part of it; the destination keeps the table");
-                self.warn(message, "drop it by hand if it is gone from the source, and you do not need its rows");
+                let message =
+                    format!("the source has dropped {name} or a part of it; the destination keeps the table");
+                self.warn(
+                    message,
+                    "drop it by hand if it is gone from the source, and you do not need its rows",
+                );
             }
             // Where tables have numbers, those tell when the name means another.
-            if let Some(place) = self.records.named(&name).filter(|&at| self.records.all[at].live.shape.id.is_none()) {
+            if let Some(place) =
+                self.records.named(&name).filter(|&at| self.records.all[at].live.shape.id.is_none())
+            {
                 self.write(place)?;
                 self.abandon_replacement(place)?;
                 self.records.edit(place, |record| record.is_former = true);
@@ -161,7 +178,9 @@ impl<T: Target> DatabaseSink<T> {
 fn with_known_ids(shape: &Arc<Table>, old: &Table) -> Arc<Table> {
     let mut shape = shape.clone();
     for (place, origin) in origins(old, &shape).into_iter().enumerate() {
-        if let Some(id) = origin.and_then(|origin| old.columns[origin].id).filter(|_| shape.columns[place].id.is_none()) {
+        if let Some(id) =
+            origin.and_then(|origin| old.columns[origin].id).filter(|_| shape.columns[place].id.is_none())
+        {
             Arc::make_mut(&mut shape).columns[place].id = Some(id);
         }
     }

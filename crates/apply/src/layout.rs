@@ -65,7 +65,12 @@ impl Layout {
                 let cause = format!("{} has a column {marker:?}, which is to mark deleted rows", shape.name);
                 return Err(Error::failed(cause).with_fix("name another in the option deleted_column"));
             }
-            fields.push(Field { name: marker.into(), kind: ColumnType::TimestampWithZone, source: None, dialect });
+            fields.push(Field {
+                name: marker.into(),
+                kind: ColumnType::TimestampWithZone,
+                source: None,
+                dialect,
+            });
         }
         Ok(Self { name: name.clone(), source_id: shape.id, fields, key: shape.key.clone() })
     }

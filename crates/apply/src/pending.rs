@@ -82,7 +82,9 @@ impl Pending {
         let change = match entry.op {
             Op::Insert => Change::Insert { table, after },
             Op::Read => Change::Read { table, row: after },
-            Op::Update => Change::Update { table, before: (!rows.before.is_empty()).then_some(before), after },
+            Op::Update => {
+                Change::Update { table, before: (!rows.before.is_empty()).then_some(before), after }
+            }
             Op::Delete => Change::Delete { table, before },
         };
         let (position, unit) = self.units[entry.unit as usize];

@@ -56,8 +56,10 @@ impl<T: Target> DatabaseSink<T> {
             Ok(()) => self.records.edit(place, |record| record.live.shape = shape.clone()),
             Err(Failure::Refused(_)) if may_be_emptied && is_replaced => {}
             Err(Failure::Refused(_)) if may_be_emptied => {
-                let message =
-                    format!("the rows of {} do not fit its new shape, and stay as they are until its snapshot ends", live.name);
+                let message = format!(
+                    "the rows of {} do not fit its new shape, and stay as they are until its snapshot ends",
+                    live.name
+                );
                 self.warn(message, "none is needed: the source takes that snapshot by itself");
                 return self.start_replacement(place, shape, false);
             }
@@ -98,7 +100,9 @@ impl<T: Target> DatabaseSink<T> {
             Deletes::Never => Missing::Kept,
         };
         (self.target.open(&layout).and_then(|table| self.target.merge(&table, &snapshot.name, missing)))
-            .map_err(|error| error.during(format_args!("cannot replace the rows of {} by its snapshot", live.name)))?;
+            .map_err(|error| {
+                error.during(format_args!("cannot replace the rows of {} by its snapshot", live.name))
+            })?;
         self.abandon_replacement(place).map(drop)
     }
 }

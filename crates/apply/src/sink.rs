@@ -142,7 +142,9 @@ impl<T: Target> DatabaseSink<T> {
         changes.retain(|change| change.op != Op::Read);
         if record.replacement.is_some() && record.live.shape == shape && !changes.is_empty() {
             let live = self.layout(&record.live)?;
-            Writer::new(&mut self.target, &live).and_then(|writer| writer.write(&changes, true, 1)).map_err(failed)?;
+            Writer::new(&mut self.target, &live)
+                .and_then(|writer| writer.write(&changes, true, 1))
+                .map_err(failed)?;
         }
         let record = &mut self.records.all[place];
         record.is_wary = written.found_new_rows;
@@ -164,7 +166,10 @@ impl<T: Target> DatabaseSink<T> {
         for copy in replacement.into_iter().chain([&record.live]) {
             let layout = self.layout(copy)?;
             match layout.has_marker() {
-                true => self.target.open(&layout).and_then(|table| self.target.mark_all(&table, &time_text(time)))?,
+                true => self
+                    .target
+                    .open(&layout)
+                    .and_then(|table| self.target.mark_all(&table, &time_text(time)))?,
                 false => self.target.empty(&layout.name, true)?,
             }
         }
@@ -236,7 +241,10 @@ impl<T: Target> Sink for DatabaseSink<T> {
         for place in 0..self.records.all.len() {
             if self.abandon_replacement(place)? {
                 let name = &self.records.all[place].live.name;
-                self.warn(format!("{name} keeps its old rows, as its snapshot did not end"), "take another snapshot");
+                self.warn(
+                    format!("{name} keeps its old rows, as its snapshot did not end"),
+                    "take another snapshot",
+                );
             }
         }
         self.target.forget()?;

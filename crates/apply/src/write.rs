@@ -173,7 +173,8 @@ impl<T: Target> Pass<'_, T> {
         let updates = Vec::from_iter(net.updated.iter().chain(doubtful).map(|row| update(row, row)));
         let mut inserts = rows(sure);
         if !updates.is_empty() {
-            let missed = target.update(table, &Updates { columns: self.values, rows: &updates, all_at_once })?;
+            let missed =
+                target.update(table, &Updates { columns: self.values, rows: &updates, all_at_once })?;
             let truly_new = missed.iter().filter(|&&place| place >= net.updated.len()).count();
             self.written.found_new_rows |= truly_new < doubtful.len();
             inserts.extend(missed.into_iter().map(|place| updates[place].after.clone()));

@@ -1,6 +1,7 @@
 //! Measures Rowcast beside PostgreSQL's own tools. Every tool gets its slots first, then the workload is
 //! written once, and then each drains the same WAL in turn.
 
+mod apply;
 mod count;
 mod measure;
 mod report;
@@ -29,7 +30,7 @@ struct Options {
     /// Run only this part
     #[arg(long, value_enum)]
     only: Option<Part>,
-    /// The workloads of the capture part
+    /// The workloads of the capture and apply parts
     #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
     workloads: Vec<Workload>,
     /// The measures of the sites part; `--memory` adds memory
@@ -55,6 +56,8 @@ enum Part {
     Capture,
     /// `rowcast serve`: replay, latency, filters, idling and a stalled reader
     Streams,
+    /// `rowcast pipe` to a second server, beside a subscription and COPY
+    Apply,
     /// `rowcast sync` and the triggers of a site, beside Bucardo
     Sites,
 }
@@ -69,6 +72,9 @@ fn main() {
         streams::Plan { rowcast: &options.rowcast, runs: options.runs, scale_down: options.scale_down };
     if is_wanted(Part::Streams) {
         println!("{}\n{}\n", streams::HEADER, streams::run(&plan).0.join("\n"));
+    }
+    if is_wanted(Part::Apply) {
+        println!("{}\n{}\n", streams::HEADER, apply::run(&plan, &options.workloads).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
         let measures =

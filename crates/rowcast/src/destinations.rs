@@ -2,20 +2,22 @@
 
 use std::path::Path;
 
+use rowcast_apply::Settings;
 use rowcast_model::{Error, Result};
+use rowcast_postgres::PostgresDestination;
 use rowcast_sinks::{Destination, FileDestination, Options, Stdout};
+use rowcast_sqlite::SqliteDestination;
 
-use crate::sources::Location;
+use crate::sources::{self, Location};
 
-const FORMS: &str =
-    "write a database's URL, kafka://HOST:PORT, nats://HOST:PORT, http(s)://HOST/PATH, file:PATH or -";
+const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, kafka://HOST:PORT, nats://HOST:PORT, http(s)://HOST/PATH, file:PATH or -";
 
 /// Relative paths start at `directory`.
 pub fn open(
     url: &str,
     directory: &Path,
     options: &Options,
-    _source: &Location,
+    source: &Location,
 ) -> Result<Box<dyn Destination>> {
     if url.trim() == "-" {
         options.allow_only("the standard output", &[])?;
@@ -25,7 +27,27 @@ pub fn open(
     Ok(match scheme.trim_start().to_ascii_lowercase().as_str() {
         "file" => Box::new(FileDestination::new(file_path(rest, directory)?, options)?),
         "kafka" | "nats" | "http" | "https" => rowcast_brokers::destination(url, directory, options)?,
+        "postgres" | "postgresql" | "sqlite" | "sqlite3" => database(url, directory, options, source)?,
+        // Only a URL makes a file, so that a mistyped word does not.
+        _ if directory.join(url).is_file() => database(url, directory, options, source)?,
         _ => return Err(Error::usage("this kind of destination is not supported").with_fix(FORMS)),
+    })
+}
+
+fn database(
+    url: &str,
+    directory: &Path,
+    options: &Options,
+    source: &Location,
+) -> Result<Box<dyn Destination>> {
+    let (dialect, source_url) = match source {
+        Location::Postgres(url) => (&rowcast_postgres::DIALECT, Some(url.as_str())),
+        Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None),
+    };
+    let settings = Settings::new(dialect, options)?;
+    Ok(match sources::locate(url, directory)? {
+        Location::Postgres(url) => Box::new(PostgresDestination::new(&url, source_url, settings)?),
+        Location::Sqlite(path) => Box::new(SqliteDestination::new(path, settings)),
     })
 }
 

@@ -33,10 +33,16 @@ pub struct Net<'a> {
 
 enum Fate<'a> {
     Deleted(Image<'a>),
-    Whole { row: Image<'a>, is_new: bool },
+    Whole {
+        row: Image<'a>,
+        is_new: bool,
+    },
     Patched(Image<'a>),
     /// The stored row moves to this key, as only it has the values that were left out.
-    MovedHere { before: Image<'a>, after: Image<'a> },
+    MovedHere {
+        before: Image<'a>,
+        after: Image<'a>,
+    },
     MovedAway,
 }
 
@@ -72,7 +78,9 @@ impl<'a> Net<'a> {
             if matches!(change.op, Op::Update | Op::Delete) {
                 if change.before.is_empty() || is_partial(change.before) || is_partial(change.after) {
                     let cause = "the table has no key, and the change lacks a part of its row";
-                    return Err(Failure::Refused(Error::failed(cause).with_fix("give the table a primary key")));
+                    return Err(Failure::Refused(
+                        Error::failed(cause).with_fix("give the table a primary key"),
+                    ));
                 }
                 count(rules.live(change.before), -1);
             }
@@ -109,7 +117,9 @@ impl Rules<'_> {
             return Some(Key::Short(digits.iter().fold(0, |key, &digit| key << 8 | u128::from(digit))));
         }
         let mut key = Vec::new();
-        self.key.iter().try_for_each(|&column| part(column).map(|part| RowWriter::new(&mut key).push(part)))?;
+        self.key
+            .iter()
+            .try_for_each(|&column| part(column).map(|part| RowWriter::new(&mut key).push(part)))?;
         Some(Key::Long(key))
     }
 
@@ -146,7 +156,8 @@ impl<'a> Fates<'a, '_> {
         }
         let row = match change.op {
             Op::Delete if rules.has_marker => {
-                let of_key = |(column, value)| if rules.key.contains(&column) { value } else { Value::Absent };
+                let of_key =
+                    |(column, value)| if rules.key.contains(&column) { value } else { Value::Absent };
                 marked(Row::new(change.before).enumerate().map(of_key), change).into()
             }
             Op::Delete => {

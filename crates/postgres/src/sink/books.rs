@@ -19,7 +19,8 @@ pub fn find_or_make(link: &mut Link, sink: &str) -> Result<TableName> {
          WHERE relname = '{BOOKS}' AND relkind = 'r' AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')"
     ))?;
     for books in schemas.iter().map(|schema| TableName::new(schema, BOOKS)) {
-        let query = format!("SELECT to_json(EXISTS (SELECT FROM {} WHERE sink = {}))", books.quoted(), literal(sink));
+        let query =
+            format!("SELECT to_json(EXISTS (SELECT FROM {} WHERE sink = {}))", books.quoted(), literal(sink));
         if link.one(&query)? {
             return Ok(books);
         }
@@ -37,7 +38,9 @@ pub fn find_or_make(link: &mut Link, sink: &str) -> Result<TableName> {
         Err(failure) if failure.is(&[INSUFFICIENT_PRIVILEGE]) => Err(failure
             .error
             .during(format_args!("cannot make {books}, which keeps the sink's position"))
-            .with_fix("give the role CREATE on that schema, or a search_path that begins with one of its own")),
+            .with_fix(
+                "give the role CREATE on that schema, or a search_path that begins with one of its own",
+            )),
         Err(failure) if !failure.is(&MADE_MEANWHILE) => Err(failure.into()),
         _ => Ok(books),
     }
@@ -57,7 +60,9 @@ pub fn begin(link: &mut Link, books: &TableName, sink: &str) -> Result<Option<St
 
 pub fn notes(link: &mut Link, books: &TableName, sink: &str) -> Result<Vec<String>> {
     let (books, sink) = (books.quoted(), literal(sink));
-    Ok(link.all(&format!("SELECT to_json(value) FROM {books} WHERE sink = {sink} AND entry >= 0 ORDER BY entry"))?)
+    Ok(link.all(&format!(
+        "SELECT to_json(value) FROM {books} WHERE sink = {sink} AND entry >= 0 ORDER BY entry"
+    ))?)
 }
 
 pub fn set(books: &TableName, sink: &str, entry: i64, value: &str) -> Result<String> {

@@ -40,7 +40,9 @@ impl PostgresTarget {
     /// The inner error leaves the transaction as it was.
     fn try_one(&mut self, sql: &str) -> Result<Result<(), Error>> {
         match self.link.attempt(|link| link.define(sql)) {
-            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => Err(failure.into()),
+            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => {
+                Err(failure.into())
+            }
             outcome => Ok(outcome.map_err(Error::from)),
         }
     }
@@ -49,14 +51,19 @@ impl PostgresTarget {
     fn type_of(&mut self, field: &Field) -> Result<Option<String>> {
         let Some(source) = field.native(ENGINE) else { return Ok(Some(roomy_type(field.kind).into())) };
         // The name of a type that the source has dropped comes unquoted, and may be no SQL at all.
-        let is_plain = source.type_name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _(),[]".contains(&byte));
+        let is_plain =
+            source.type_name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _(),[]".contains(&byte));
         if !is_plain && !source.type_name.contains(['.', '"']) && !source.type_name.starts_with("numeric(") {
             return Ok(None);
         }
         let name = literal(&source.type_name);
-        let query = format!("SELECT to_json(EXISTS (SELECT FROM pg_type WHERE oid = to_regtype({name}) AND typtype <> 'p'))");
+        let query = format!(
+            "SELECT to_json(EXISTS (SELECT FROM pg_type WHERE oid = to_regtype({name}) AND typtype <> 'p'))"
+        );
         match self.link.attempt(|link| link.one::<bool>(&query)) {
-            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => Err(failure.into()),
+            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => {
+                Err(failure.into())
+            }
             found => Ok(found.is_ok_and(|is_here| is_here).then(|| source.type_name.clone())),
         }
     }
@@ -76,14 +83,25 @@ impl PostgresTarget {
         let missing = field.source.as_ref().map_or("", |source| &source.type_name);
         if defined(field, definition).is_some() {
             let why = definition.failures.iter().map(|failure| format!("; cannot make {failure}"));
-            return Err(Error::failed(format!("the destination has no type {missing}{}", String::from_iter(why))));
+            return Err(Error::failed(format!(
+                "the destination has no type {missing}{}",
+                String::from_iter(why)
+            )));
         }
-        let message = format!("the column {name:?} of {} is made {nearest}, as its type {missing} is no longer the source's", layout.name);
+        let message = format!(
+            "the column {name:?} of {} is made {nearest}, as its type {missing} is no longer the source's",
+            layout.name
+        );
         self.warn(message, "change its type by hand if you need another");
         Ok(nearest.into())
     }
 
-    pub(super) fn column_sql(&mut self, layout: &Layout, place: usize, definition: &Definition) -> Result<String> {
+    pub(super) fn column_sql(
+        &mut self,
+        layout: &Layout,
+        place: usize,
+        definition: &Definition,
+    ) -> Result<String> {
         let field = &layout.fields[place];
         check_length(&field.name)?;
         if field.kind == ColumnType::Any && !layout.name.table.starts_with(BOOKS) {
@@ -97,7 +115,12 @@ impl PostgresTarget {
     }
 
     /// Gives new columns the source's defaults and identities, for whoever writes to the table after us.
-    pub(super) fn furnish(&mut self, layout: &Layout, places: &[usize], definition: &Definition) -> Result<()> {
+    pub(super) fn furnish(
+        &mut self,
+        layout: &Layout,
+        places: &[usize],
+        definition: &Definition,
+    ) -> Result<()> {
         if layout.name.table.starts_with(BOOKS) {
             return Ok(());
         }
@@ -110,7 +133,10 @@ impl PostgresTarget {
                 _ => continue,
             };
             if let Err(error) = self.try_one(&format!("ALTER TABLE {table} ALTER {name} {change}"))? {
-                let message = format!("the column {:?} of {} lacks its default ({})", field.name, layout.name, error.cause);
+                let message = format!(
+                    "the column {:?} of {} lacks its default ({})",
+                    field.name, layout.name, error.cause
+                );
                 self.warn(message, "add it by hand if you write to this table");
             } else if let Some(sequence) = &column.owned_sequence {
                 // It fails for a table in another schema, and the default works all the same.
@@ -133,7 +159,10 @@ impl PostgresTarget {
                 column.type_name
             );
             if let Err(error) = self.try_one(&statement)? {
-                let message = format!("the column {:?} of {} is not generated ({})", column.name, layout.name, error.cause);
+                let message = format!(
+                    "the column {:?} of {} is not generated ({})",
+                    column.name, layout.name, error.cause
+                );
                 self.warn(message, "add it by hand if you need it");
             }
         }
@@ -147,7 +176,11 @@ impl PostgresTarget {
         }
         for (from, to) in &alteration.renamed {
             check_length(to)?;
-            self.change(&format!("ALTER TABLE {table} RENAME {} TO {}", quote_identifier(from), quote_identifier(to)))?;
+            self.change(&format!(
+                "ALTER TABLE {table} RENAME {} TO {}",
+                quote_identifier(from),
+                quote_identifier(to)
+            ))?;
         }
         let needs_types = !alteration.added.is_empty() || !alteration.retyped.is_empty();
         let definition = if needs_types { self.definition(layout)? } else { Definition::default() };
@@ -182,7 +215,8 @@ impl PostgresTarget {
         if column.declared_type != spelt {
             return Ok(());
         }
-        let (table, name, new) = (layout.name.quoted(), column.quoted(), self.type_sql(layout, field, definition)?);
+        let (table, name, new) =
+            (layout.name.quoted(), column.quoted(), self.type_sql(layout, field, definition)?);
         // With no USING, a wider type needs no rewrite.
         match self.link.attempt(|link| link.define(&format!("ALTER TABLE {table} ALTER {name} TYPE {new}"))) {
             Err(failure) if failure.is(&[NO_CAST]) => {}
@@ -195,12 +229,19 @@ impl PostgresTarget {
 
     fn rekey(&mut self, layout: &Layout) -> Outcome {
         let (table, known) = (layout.name.quoted(), self.describe(&layout.name, "ROW EXCLUSIVE")?);
-        let wanted = Vec::from_iter(layout.key.iter().filter_map(|&place| known.relation.column(&layout.fields[place].name)));
+        let wanted = Vec::from_iter(
+            layout.key.iter().filter_map(|&place| known.relation.column(&layout.fields[place].name)),
+        );
         let present = known.relation.primary_key().unwrap_or_default();
-        if present.len() == wanted.len() && present.iter().all(|part| wanted.iter().any(|own| own.number == part.number)) {
+        if present.len() == wanted.len()
+            && present.iter().all(|part| wanted.iter().any(|own| own.number == part.number))
+        {
             return Ok(());
         }
-        let query = format!("SELECT to_json(conname) FROM pg_constraint WHERE conrelid = {} AND contype = 'p'", known.relation.oid);
+        let query = format!(
+            "SELECT to_json(conname) FROM pg_constraint WHERE conrelid = {} AND contype = 'p'",
+            known.relation.oid
+        );
         for name in self.link.all::<String>(&query).map_err(Error::from)? {
             self.change(&format!("ALTER TABLE {table} DROP CONSTRAINT {}", quote_identifier(&name)))?;
         }
@@ -211,6 +252,9 @@ impl PostgresTarget {
         if wanted.is_empty() {
             return Ok(());
         }
-        self.change(&format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", list(wanted.iter().map(|column| column.quoted()))))
+        self.change(&format!(
+            "ALTER TABLE {table} ADD PRIMARY KEY ({})",
+            list(wanted.iter().map(|column| column.quoted()))
+        ))
     }
 }

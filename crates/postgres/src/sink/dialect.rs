@@ -64,7 +64,9 @@ fn portable(value: Value<'_>, column: &Column, kind: ColumnType) -> shared::Valu
         ColumnType::Text { max_chars: Some(_) } if column.type_name.starts_with("character(") => {
             text.truncate(text.trim_end_matches(' ').len())
         }
-        ColumnType::TimestampWithZone => text.rfind("+00").into_iter().for_each(|at| text.insert_str(at + 3, ":00")),
+        ColumnType::TimestampWithZone => {
+            text.rfind("+00").into_iter().for_each(|at| text.insert_str(at + 3, ":00"))
+        }
         _ => {}
     }
     shared::Value::Text(text)
@@ -75,7 +77,9 @@ fn portable(value: Value<'_>, column: &Column, kind: ColumnType) -> shared::Valu
 pub fn plain_text<'a>(value: Value<'a>, column: &Column) -> Option<&'a [u8]> {
     match value {
         Value::Boolean(truth) => Some(if truth { b"t" } else { b"f" }),
-        Value::Text(_) if matches!(column.kind, Kind::Date | Kind::Timestamp | Kind::TimestampWithZone) => None,
+        Value::Text(_) if matches!(column.kind, Kind::Date | Kind::Timestamp | Kind::TimestampWithZone) => {
+            None
+        }
         Value::Integer(text) | Value::Float(text) | Value::Text(text) | Value::RawText(text) => Some(text),
         Value::Null | Value::Absent | Value::Binary(_) | Value::Array(_) => None,
     }
@@ -132,7 +136,8 @@ fn push_array(out: &mut Vec<u8>, array: Array<'_>, column: &Column) {
                 text.clear();
                 push_text(&mut text, element, column);
                 let is_special = |byte: &u8| b"\"\\{} \t\n\r\x0b\x0c".contains(byte) || *byte == delimiter;
-                let needs_quotes = text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special);
+                let needs_quotes =
+                    text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special);
                 out.extend(needs_quotes.then_some(b'"'));
                 for &byte in &text {
                     out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));

@@ -15,17 +15,27 @@ impl PostgresTarget {
             .map_err(|failure| self.judge(failure).into())
     }
 
-    pub(super) fn merge_snapshot(&mut self, table: &Table, snapshot: &TableName, missing: Missing<'_>) -> Result<()> {
+    pub(super) fn merge_snapshot(
+        &mut self,
+        table: &Table,
+        snapshot: &TableName,
+        missing: Missing<'_>,
+    ) -> Result<()> {
         let snapshot = snapshot.quoted();
         let columns = Vec::from_iter(table.written().into_iter().map(|place| table.slots[place].column()));
-        let image_of = |alias: &str| image(columns.iter().map(|column| format!("{alias}.{}", column.quoted())));
+        let image_of =
+            |alias: &str| image(columns.iter().map(|column| format!("{alias}.{}", column.quoted())));
         let equal = table.key.iter().map(|&place| table.slots[place].column());
-        let same_key = Vec::from_iter(equal.map(|part| format!("t.{0} {1} s.{0}", part.quoted(), part.equals()))).join(" AND ");
+        let same_key =
+            Vec::from_iter(equal.map(|part| format!("t.{0} {1} s.{0}", part.quoted(), part.equals())))
+                .join(" AND ");
         // With no key, the second of some equal rows is matched by the second on the other side.
         let unmatched = |own: &str, other: &str| {
             let numbered = |rows: &str| {
                 let image = image_of("r");
-                format!("(SELECT tableoid AS part, ctid AS place, {image} AS image, row_number() OVER (PARTITION BY {image}) AS n FROM {rows} r)")
+                format!(
+                    "(SELECT tableoid AS part, ctid AS place, {image} AS image, row_number() OVER (PARTITION BY {image}) AS n FROM {rows} r)"
+                )
             };
             format!(
                 "(tableoid, ctid) IN (SELECT part, place FROM {} a WHERE NOT EXISTS (SELECT FROM {} b WHERE a.image = b.image AND a.n = b.n))",
@@ -48,7 +58,8 @@ impl PostgresTarget {
             Missing::Kept => None,
         });
         if !table.key.is_empty() {
-            let values = Vec::from_iter(columns.iter().map(|&column| (column, format!("s.{}", column.quoted()))));
+            let values =
+                Vec::from_iter(columns.iter().map(|&column| (column, format!("s.{}", column.quoted()))));
             let differs = format!("{same_key} AND {} <> {}", image_of("t"), image_of("s"));
             statements.push(rewriting(table, &format!("{snapshot} s"), &differs, &values, "0") + " SELECT");
         }
@@ -64,5 +75,9 @@ impl PostgresTarget {
 
 pub fn marking(table: &Table, time: &str, condition: &str) -> String {
     let marker = table.slots.last().map(|slot| slot.column().quoted()).unwrap_or_default();
-    format!("UPDATE {} t SET {marker} = {} WHERE t.{marker} IS NULL AND {condition}", table.own_rows(), literal(time))
+    format!(
+        "UPDATE {} t SET {marker} = {} WHERE t.{marker} IS NULL AND {condition}",
+        table.own_rows(),
+        literal(time)
+    )
 }

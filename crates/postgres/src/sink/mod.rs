@@ -46,7 +46,12 @@ impl PostgresDestination {
     /// Takes `postgres://` URLs. Types and defaults are read from `source_url`, if the source is one.
     pub fn new(url: &str, source_url: Option<&str>, settings: Settings) -> Result<Self> {
         let parse = |url| Config::parse(url, |name| std::env::var(name).ok());
-        Ok(Self { config: parse(url)?, source: source_url.map(parse).transpose()?, settings, deadlocks: Arc::default() })
+        Ok(Self {
+            config: parse(url)?,
+            source: source_url.map(parse).transpose()?,
+            settings,
+            deadlocks: Arc::default(),
+        })
     }
 }
 
@@ -58,7 +63,9 @@ impl Destination for PostgresDestination {
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
         let mut link = Link::open(&self.config, &context.stop)?;
         if link.is_standby() {
-            return Err(Error::failed(format!("{} is a standby", self.name())).with_fix("connect to the primary"));
+            return Err(
+                Error::failed(format!("{} is a standby", self.name())).with_fix("connect to the primary")
+            );
         }
         // A session that lost us in silence must let go of the position in the end.
         let patience = self.config.answer_timeout.as_millis().min(i32::MAX as u128 / 4);
@@ -138,7 +145,11 @@ impl Target for PostgresTarget {
     fn commit(&mut self, position: Option<&str>) -> Result<()> {
         let note = position.map(|text| books::set(&self.books, &self.context.id, books::POSITION, text));
         // Alone, a COMMIT of a transaction that has failed would report no error.
-        let statements = format!("{} {}; SELECT; COMMIT", self.sequences.take_advances(), note.transpose()?.unwrap_or_default());
+        let statements = format!(
+            "{} {}; SELECT; COMMIT",
+            self.sequences.take_advances(),
+            note.transpose()?.unwrap_or_default()
+        );
         self.link.execute(&statements)?;
         self.link.access = Some(Access::Free);
         if !self.opened.is_empty() {
@@ -176,7 +187,9 @@ impl Target for PostgresTarget {
             }
         };
         match (self.link.execute(ending), outcome) {
-            (Err(failure), Ok(_) | Err(Failure::Duplicate(_) | Failure::Refused(_))) => Err(failure.error.into()),
+            (Err(failure), Ok(_) | Err(Failure::Duplicate(_) | Failure::Refused(_))) => {
+                Err(failure.error.into())
+            }
             (_, outcome) => outcome,
         }
     }
@@ -199,7 +212,9 @@ impl Target for PostgresTarget {
 
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<()> {
         let (name, model) = (name.quoted(), model.quoted());
-        Ok(self.link.define(&format!("CREATE TABLE {name} (LIKE {model} INCLUDING ALL EXCLUDING STATISTICS)"))?)
+        Ok(self
+            .link
+            .define(&format!("CREATE TABLE {name} (LIKE {model} INCLUDING ALL EXCLUDING STATISTICS)"))?)
     }
 
     fn alter(&mut self, layout: &Layout, alteration: &Alteration) -> Outcome {
@@ -222,7 +237,8 @@ impl Target for PostgresTarget {
     }
 
     fn is_empty(&mut self, name: &TableName) -> Result<bool> {
-        let query = format!("SELECT to_json(NOT EXISTS (SELECT FROM {}))", self.lock(name)?.relation.own_rows());
+        let query =
+            format!("SELECT to_json(NOT EXISTS (SELECT FROM {}))", self.lock(name)?.relation.own_rows());
         self.patiently(|target| target.link.one(&query)).map_err(Error::from)
     }
 

@@ -15,7 +15,8 @@ use crate::config::Config;
 use crate::site::schema::{ALREADY_THERE, SEQUENCE_OPTIONS};
 use crate::wire::{Connection, SqlError, literal};
 
-const LABELS: &str = "SELECT json_build_array(enumtypid::regtype::text, json_agg(enumlabel ORDER BY enumsortorder))
+const LABELS: &str =
+    "SELECT json_build_array(enumtypid::regtype::text, json_agg(enumlabel ORDER BY enumsortorder))
     FROM pg_enum GROUP BY enumtypid";
 /// Another sink made it at the same moment.
 const MADE_MEANWHILE: &str = "23505";
@@ -57,7 +58,9 @@ impl Lazy {
             Some(connection) => connection,
             none => {
                 let connection = none.insert(Connection::open(&self.0, stop)?);
-                connection.execute("SET lock_timeout = '10s'; SET check_function_bodies = off; SET synchronous_commit = on")?;
+                connection.execute(
+                    "SET lock_timeout = '10s'; SET check_function_bodies = off; SET synchronous_commit = on",
+                )?;
                 connection
             }
         })
@@ -66,7 +69,11 @@ impl Lazy {
 
 impl Origin {
     pub fn new(source: &Config, destination: &Config, stop: &StopFlag) -> Self {
-        Self { source: Lazy(source.clone(), None), destination: Lazy(destination.clone(), None), stop: stop.clone() }
+        Self {
+            source: Lazy(source.clone(), None),
+            destination: Lazy(destination.clone(), None),
+            stop: stop.clone(),
+        }
     }
 
     pub fn disconnect(&mut self) {
@@ -76,8 +83,12 @@ impl Origin {
     /// Commits at once. Gives the cause if the destination will not have it.
     pub fn make(&mut self, statement: &str) -> Result<Option<String>> {
         match self.destination.get(&self.stop)?.execute(statement) {
-            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => Err(failure.into()),
-            Err(failure) if !failure.is(&ALREADY_THERE) && !failure.is(&[MADE_MEANWHILE]) => Ok(Some(failure.error.cause)),
+            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => {
+                Err(failure.into())
+            }
+            Err(failure) if !failure.is(&ALREADY_THERE) && !failure.is(&[MADE_MEANWHILE]) => {
+                Ok(Some(failure.error.cause))
+            }
             _ => Ok(None),
         }
     }
@@ -103,14 +114,16 @@ impl Origin {
         if here.is_empty() {
             return Ok(false);
         }
-        let there: Vec<(String, Vec<String>)> = self.source.get(&self.stop)?.all(LABELS).map_err(from_source)?;
+        let there: Vec<(String, Vec<String>)> =
+            self.source.get(&self.stop)?.all(LABELS).map_err(from_source)?;
         let mut has_added = false;
         for (name, present) in &here {
             let Some((_, labels)) = there.iter().find(|(other, _)| other == name) else { continue };
             for (place, label) in labels.iter().enumerate().filter(|(_, label)| !present.contains(label)) {
                 let next = labels[place..].iter().find(|next| present.contains(next));
                 let before = next.map(|next| format!("BEFORE {}", literal(next))).unwrap_or_default();
-                has_added |= self.make(&format!("ALTER TYPE {name} ADD VALUE {} {before}", literal(label)))?.is_none();
+                has_added |=
+                    self.make(&format!("ALTER TYPE {name} ADD VALUE {} {before}", literal(label)))?.is_none();
             }
         }
         Ok(has_added)
@@ -120,7 +133,8 @@ impl Origin {
     pub fn add_used_labels(&mut self, table: &Table, rows: &[Row<'_>]) -> Result<bool> {
         let mut has_added = false;
         for (place, slot) in table.slots.iter().enumerate() {
-            let Some(source) = slot.field.source.as_ref().filter(|source| source.type_name == slot.column().declared_type)
+            let Some(source) =
+                slot.field.source.as_ref().filter(|source| source.type_name == slot.column().declared_type)
             else {
                 continue;
             };
@@ -132,7 +146,9 @@ impl Origin {
             let Some((_, present)) = here.iter().find(|(other, _)| other == name) else { continue };
             let mut used = BTreeSet::new();
             column(rows.iter(), place).for_each(|value| gather_texts(value, &mut used));
-            for label in used.into_iter().filter(|label| !present.iter().any(|known| known.as_bytes() == *label)) {
+            for label in
+                used.into_iter().filter(|label| !present.iter().any(|known| known.as_bytes() == *label))
+            {
                 has_added |= self.make(&format!("ALTER TYPE {name} ADD VALUE {}", literal(label)))?.is_none();
             }
         }

@@ -16,9 +16,12 @@ impl PostgresTarget {
     pub(super) fn insert_rows(&mut self, table: &Table, rows: &[Row<'_>]) -> Outcome {
         let written = table.written();
         self.inspect(table, &written, rows.iter())?;
-        let (mut data, mut buffer) = (Vec::with_capacity(rows.iter().map(|row| row.encoded_bytes() + 16).sum()), Vec::new());
+        let (mut data, mut buffer) =
+            (Vec::with_capacity(rows.iter().map(|row| row.encoded_bytes() + 16).sum()), Vec::new());
         for row in rows {
-            for (slot, value) in table.slots.iter().zip(row.clone()).filter(|(slot, _)| !slot.column().is_computed) {
+            for (slot, value) in
+                table.slots.iter().zip(row.clone()).filter(|(slot, _)| !slot.column().is_computed)
+            {
                 push_copy_text(&mut data, slot.text(value, &mut buffer)?);
                 data.push(b'\t');
             }
@@ -46,7 +49,9 @@ impl PostgresTarget {
         });
         let values = Vec::from_iter(values);
         let statement = match () {
-            () if values.is_empty() => format!("SELECT u.n FROM {source}, {} t WHERE {condition}", table.own_rows()),
+            () if values.is_empty() => {
+                format!("SELECT u.n FROM {source}, {} t WHERE {condition}", table.own_rows())
+            }
             // No UPDATE may set an identity that is always generated.
             () if updates.all_at_once || values.iter().any(|(column, _)| column.is_always_identity) => {
                 rewriting(table, &source, &condition, &values, "u.n") + " SELECT n FROM gone"
@@ -58,10 +63,14 @@ impl PostgresTarget {
             ),
         };
         let mut is_found = vec![false; updates.rows.len()];
-        let outcome = self.link.query(table.key_access, &statement, &parameters, Format::Binary, |mut fields| {
-            is_found.get_mut((fields.integer()? as usize).wrapping_sub(1)).into_iter().for_each(|is| *is = true);
-            Ok(())
-        });
+        let outcome =
+            self.link.query(table.key_access, &statement, &parameters, Format::Binary, |mut fields| {
+                is_found
+                    .get_mut((fields.integer()? as usize).wrapping_sub(1))
+                    .into_iter()
+                    .for_each(|is| *is = true);
+                Ok(())
+            });
         outcome.map_err(|failure| self.judge(failure))?;
         Ok((0..is_found.len()).filter(|&place| !is_found[place]).collect())
     }
@@ -77,7 +86,12 @@ impl PostgresTarget {
         self.rehearse(table, &places, rows.iter().copied())?;
         let statement = match table.key.is_empty() {
             true => deleting_equal_rows(table, &places),
-            false => format!("DELETE FROM {} t USING {} WHERE {}", table.own_rows(), unnested(places.len()), has_key(table)),
+            false => format!(
+                "DELETE FROM {} t USING {} WHERE {}",
+                table.own_rows(),
+                unnested(places.len()),
+                has_key(table)
+            ),
         };
         let parameters = arrays(table, &places, rows.into_iter())?;
         (self.link.query(table.key_access, &statement, &parameters, Format::Binary, |_| Ok(())))
@@ -108,21 +122,31 @@ impl PostgresTarget {
             let (slot, mut texts) = (&table.slots[place], Vec::new());
             for value in column(rows.clone(), place) {
                 let mut buffer = Vec::new();
-                texts.extend(slot.text(value, &mut buffer)?.filter(|text| slot.column().may_alter(text)).map(Vec::from));
+                texts.extend(
+                    slot.text(value, &mut buffer)?
+                        .filter(|text| slot.column().may_alter(text))
+                        .map(Vec::from),
+                );
             }
             if texts.is_empty() {
                 continue;
             }
             let query = format!("SELECT u.v1::{} FROM {}", slot.column().declared_type, unnested(1));
             let (mut given, mut altered) = (texts.iter(), None);
-            let outcome = self.link.query(Access::Writing, &query, &[Parameter::texts(&texts)], Format::Text, |mut fields| {
-                let stored = fields.next().flatten();
-                if let Some(text) = given.next().filter(|text| stored != Some(text)) {
-                    let value = shared::Value::Text(String::from_utf8_lossy(text).into());
-                    altered = Some(slot.codec.would_alter(&value, &slot.codec.decode(stored)));
-                }
-                Ok(())
-            });
+            let outcome = self.link.query(
+                Access::Writing,
+                &query,
+                &[Parameter::texts(&texts)],
+                Format::Text,
+                |mut fields| {
+                    let stored = fields.next().flatten();
+                    if let Some(text) = given.next().filter(|text| stored != Some(text)) {
+                        let value = shared::Value::Text(String::from_utf8_lossy(text).into());
+                        altered = Some(slot.codec.would_alter(&value, &slot.codec.decode(stored)));
+                    }
+                    Ok(())
+                },
+            );
             outcome.map_err(|failure| self.judge(failure))?;
             altered.map_or(Ok(()), |cause| Err(unfit(cause)))?;
         }
@@ -139,7 +163,11 @@ pub fn column<'a>(rows: impl Iterator<Item = &'a Row<'a>>, place: usize) -> impl
 }
 
 /// One array of text for each of those columns.
-fn arrays<'a>(table: &Table, places: &[usize], rows: impl Iterator<Item = &'a Row<'a>>) -> Result<Vec<Parameter>, Failure> {
+fn arrays<'a>(
+    table: &Table,
+    places: &[usize],
+    rows: impl Iterator<Item = &'a Row<'a>>,
+) -> Result<Vec<Parameter>, Failure> {
     let mut arrays = Vec::from_iter(places.iter().map(|_| Parameter::no_texts()));
     let (mut values, mut buffer) = (Vec::new(), Vec::new());
     let width = places.iter().max().map_or(0, |last| last + 1);
@@ -163,12 +191,20 @@ fn has_key(table: &Table) -> String {
 
 /// A `WITH` that takes the matching rows out as `gone`, each with its number `n`, and only then puts them
 /// back with the new values.
-pub fn rewriting(table: &Table, source: &str, condition: &str, values: &[(&Column, String)], number: &str) -> String {
+pub fn rewriting(
+    table: &Table,
+    source: &str,
+    condition: &str,
+    values: &[(&Column, String)],
+    number: &str,
+) -> String {
     let stored = Vec::from_iter(table.known.relation.stored_columns());
-    let value = |(index, column): (usize, &&Column)| match values.iter().find(|(set, _)| set.number == column.number) {
-        Some((_, value)) => format!("{value} AS c{index}"),
-        None => format!("t.{} AS c{index}", column.quoted()),
-    };
+    let value =
+        |(index, column): (usize, &&Column)| match values.iter().find(|(set, _)| set.number == column.number)
+        {
+            Some((_, value)) => format!("{value} AS c{index}"),
+            None => format!("t.{} AS c{index}", column.quoted()),
+        };
     format!(
         "WITH gone AS (DELETE FROM {} t USING {source} WHERE {condition} RETURNING {}, {number} AS n),
          back AS (INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM gone WHERE (SELECT count(*) FROM gone) > 0)",
@@ -189,7 +225,8 @@ fn deleting_equal_rows(table: &Table, places: &[usize]) -> String {
     let slots = || places.iter().map(|&place| &table.slots[place]).enumerate();
     let given = |(index, slot): (usize, &Slot)| format!("u.v{}::{}", index + 1, slot.column().declared_type);
     // Spares making the text of most rows, and lets an index serve.
-    let is_plain = |(_, slot): &(usize, &Slot)| matches!(slot.codec.kind, ColumnType::Integer { .. } | ColumnType::Uuid);
+    let is_plain =
+        |(_, slot): &(usize, &Slot)| matches!(slot.codec.kind, ColumnType::Integer { .. } | ColumnType::Uuid);
     let may_match = slots().find(is_plain).map_or("true".into(), |(index, slot)| {
         let (name, base) = (slot.column().quoted(), &slot.column().base_type);
         format!("t.{name} IS NULL OR t.{name} IN (SELECT pg_catalog.unnest(${})::{base})", index + 1)

@@ -30,8 +30,9 @@ impl Sequences {
     pub fn note_stored(&mut self, link: &mut Link, column: &Column, table: &str) -> Result<()> {
         if column.sequence.is_some() && matches!(column.kind(), ColumnType::Integer { .. }) {
             let name = column.quoted();
-            let ends: [Option<String>; 2] =
-                link.one(&format!("SELECT json_build_array(min({name})::text, max({name})::text) FROM {table}"))?;
+            let ends: [Option<String>; 2] = link.one(&format!(
+                "SELECT json_build_array(min({name})::text, max({name})::text) FROM {table}"
+            ))?;
             self.note(column, ends.iter().flatten().map(|digits| Value::Integer(digits.as_bytes())));
         }
         Ok(())

@@ -47,7 +47,9 @@ impl PostgresTarget {
         if known.relation.hides_rows {
             return Err(hidden_rows(&name.table, &self.link.facts.role));
         } else if known.details.has_triggers && !self.has_silenced_triggers {
-            return Err(cannot_apply(&self.link).during(format_args!("{name} has triggers, rules or foreign keys")));
+            return Err(
+                cannot_apply(&self.link).during(format_args!("{name} has triggers, rules or foreign keys"))
+            );
         }
         self.opened.insert(name.clone(), known.clone());
         Ok(known)
@@ -55,7 +57,9 @@ impl PostgresTarget {
 
     pub(super) fn describe(&mut self, name: &TableName, lock: &str) -> Result<Rc<Known>> {
         let versions = |catalog, column| {
-            format!("(SELECT pg_catalog.sum(xmin::text::int8 + cmin::text::int8) FROM pg_catalog.{catalog} WHERE {column} = c.oid)")
+            format!(
+                "(SELECT pg_catalog.sum(xmin::text::int8 + cmin::text::int8) FROM pg_catalog.{catalog} WHERE {column} = c.oid)"
+            )
         };
         let query = format!(
             "LOCK ONLY {} IN {lock} MODE;
@@ -191,5 +195,7 @@ impl Slot {
 }
 
 pub fn unfit(cause: String) -> Failure {
-    Failure::Refused(Error::failed(cause).with_fix("give that column of the destination a type that holds the value"))
+    Failure::Refused(
+        Error::failed(cause).with_fix("give that column of the destination a type that holds the value"),
+    )
 }

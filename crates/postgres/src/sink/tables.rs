@@ -16,9 +16,11 @@ impl PostgresTarget {
         }
         // Engines with no schemas call theirs `main`, and those ignore letter case.
         let schema = if name.schema == "main" { &self.link.facts.schema } else { &name.schema };
-        let (exact, folded) = (TableName::new(schema, &name.table), TableName::new(schema, name.table.to_ascii_lowercase()));
-        let is_folded =
-            exact != folded && self.names_of_columns(&exact)?.is_none() && self.names_of_columns(&folded)?.is_some();
+        let (exact, folded) =
+            (TableName::new(schema, &name.table), TableName::new(schema, name.table.to_ascii_lowercase()));
+        let is_folded = exact != folded
+            && self.names_of_columns(&exact)?.is_none()
+            && self.names_of_columns(&folded)?.is_some();
         Ok(if is_folded { folded } else { exact })
     }
 
@@ -34,7 +36,10 @@ impl PostgresTarget {
 
     fn make_schema(&mut self, schema: &str) -> Result<()> {
         // A role that may not create schemas is refused even one that exists.
-        if self.link.one(&format!("SELECT to_json(EXISTS (SELECT FROM pg_namespace WHERE nspname = {}))", literal(schema)))? {
+        if self.link.one(&format!(
+            "SELECT to_json(EXISTS (SELECT FROM pg_namespace WHERE nspname = {}))",
+            literal(schema)
+        ))? {
             return Ok(());
         }
         let statement = format!("CREATE SCHEMA IF NOT EXISTS {}", quote_identifier(schema));
@@ -63,11 +68,19 @@ impl PostgresTarget {
         let mut now = from.clone();
         if from.schema != to.schema {
             self.make_schema(&to.schema)?;
-            self.link.define(&format!("ALTER TABLE {} SET SCHEMA {}", now.quoted(), quote_identifier(&to.schema)))?;
+            self.link.define(&format!(
+                "ALTER TABLE {} SET SCHEMA {}",
+                now.quoted(),
+                quote_identifier(&to.schema)
+            ))?;
             now.schema.clone_from(&to.schema);
         }
         if from.table != to.table {
-            self.link.define(&format!("ALTER TABLE {} RENAME TO {}", now.quoted(), quote_identifier(&to.table)))?;
+            self.link.define(&format!(
+                "ALTER TABLE {} RENAME TO {}",
+                now.quoted(),
+                quote_identifier(&to.table)
+            ))?;
         }
         self.known.remove(from);
         Ok(())

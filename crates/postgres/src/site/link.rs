@@ -161,7 +161,11 @@ impl Link {
             return Ok(());
         }
         let value = if matches!(access, Access::Free | Access::Scanning) { "DEFAULT" } else { "off" };
-        let path = if matches!(access, Access::Writing | Access::Scanning) { "DEFAULT" } else { "pg_catalog, pg_temp" };
+        let path = if matches!(access, Access::Writing | Access::Scanning) {
+            "DEFAULT"
+        } else {
+            "pg_catalog, pg_temp"
+        };
         let methods = ["seqscan", "bitmapscan", "hashjoin", "mergejoin", "material"];
         let settings = methods.map(|method| format!("SET LOCAL enable_{method} = {value};")).concat();
         self.execute(&format!("{settings} SET LOCAL search_path = {path}"))?;

@@ -16,9 +16,10 @@ fn column_type(column: &Column) -> ColumnType {
 fn portable(value: Value<'_>, _: &Column, kind: ColumnType) -> shared::Value {
     match (stored(value), kind) {
         // Only a column of numeric affinity holds these kinds as numbers.
-        (number @ (shared::Value::Integer(_) | shared::Value::Float(_)), ColumnType::Decimal { .. } | ColumnType::Json) => {
-            Storage { affinity: Affinity::Numeric, kind }.read(number)
-        }
+        (
+            number @ (shared::Value::Integer(_) | shared::Value::Float(_)),
+            ColumnType::Decimal { .. } | ColumnType::Json,
+        ) => Storage { affinity: Affinity::Numeric, kind }.read(number),
         (value, _) => value,
     }
 }
@@ -29,12 +30,12 @@ pub fn stored(value: Value<'_>) -> shared::Value {
     match value {
         Value::Null | Value::Absent | Value::Array(_) => shared::Value::Null,
         Value::Boolean(truth) => shared::Value::Integer(truth.into()),
-        Value::Integer(digits) => {
-            text(digits).parse().map_or_else(|_| shared::Value::Text(text(digits).into()), shared::Value::Integer)
-        }
-        Value::Float(digits) => {
-            text(digits).parse().map_or_else(|_| shared::Value::Text(text(digits).into()), shared::Value::Float)
-        }
+        Value::Integer(digits) => text(digits)
+            .parse()
+            .map_or_else(|_| shared::Value::Text(text(digits).into()), shared::Value::Integer),
+        Value::Float(digits) => text(digits)
+            .parse()
+            .map_or_else(|_| shared::Value::Text(text(digits).into()), shared::Value::Float),
         Value::Text(bytes) => shared::Value::Text(text(bytes).into()),
         Value::RawText(bytes) => shared::Value::RawText(bytes.into()),
         Value::Binary(bytes) => shared::Value::Binary(bytes.into()),

@@ -10,7 +10,10 @@ use crate::site::joined;
 impl Table {
     pub(super) fn mark(&self, database: &Database, time: &str, condition: &str) -> Outcome<()> {
         let marker = self.slots.last().map_or("", |slot| &slot.name);
-        let sql = format!("UPDATE OR ABORT {} AS t SET {marker} = ?1 WHERE t.{marker} IS NULL AND {condition}", self.name);
+        let sql = format!(
+            "UPDATE OR ABORT {} AS t SET {marker} = ?1 WHERE t.{marker} IS NULL AND {condition}",
+            self.name
+        );
         Ok(database.execute(&sql, [time]).map(drop)?)
     }
 
@@ -19,9 +22,14 @@ impl Table {
         // `quote` stops at a NUL, and `hex` alone would round a real.
         let image_of = |alias: &str| {
             let value = |&place: &usize| {
-                format!("iif(typeof({0}) = 'text', 't' || hex({0}), quote({0}))", format!("{alias}.{}", self.slots[place].name))
+                format!(
+                    "iif(typeof({0}) = 'text', 't' || hex({0}), quote({0}))",
+                    format!("{alias}.{}", self.slots[place].name)
+                )
             };
-            let groups = places.chunks(100).map(|group| format!("concat_ws(',', {})", joined(group.iter().map(value))));
+            let groups = places
+                .chunks(100)
+                .map(|group| format!("concat_ws(',', {})", joined(group.iter().map(value))));
             format!("concat_ws(',', {})", joined(groups))
         };
         let same_key = self.key.iter().map(|&place| format!("t.{0} = s.{0}", self.slots[place].name));
@@ -45,7 +53,9 @@ impl Table {
             ),
         };
         match missing {
-            Missing::Deleted => database.execute_batch(&format!("DELETE FROM {table} AS t WHERE {is_missing}"))?,
+            Missing::Deleted => {
+                database.execute_batch(&format!("DELETE FROM {table} AS t WHERE {is_missing}"))?
+            }
             Missing::Marked(time) => self.mark(database, time, &is_missing)?,
             Missing::Kept => {}
         }
@@ -63,6 +73,8 @@ impl Table {
             self.put_back(database)?;
         }
         let names = self.names(&places);
-        Ok(database.execute_batch(&format!("INSERT OR ABORT INTO {table} ({names}) SELECT {names} FROM {snapshot} s WHERE {is_new}"))?)
+        Ok(database.execute_batch(&format!(
+            "INSERT OR ABORT INTO {table} ({names}) SELECT {names} FROM {snapshot} s WHERE {is_new}"
+        ))?)
     }
 }

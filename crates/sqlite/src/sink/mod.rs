@@ -8,7 +8,8 @@ mod tables;
 use std::path::PathBuf;
 
 use rowcast_apply::{
-    Alteration, BOOKS, DatabaseSink, Failure as Refusal, Layout, Missing, Settings, Target, Updates, check_format,
+    Alteration, BOOKS, DatabaseSink, Failure as Refusal, Layout, Missing, Settings, Target, Updates,
+    check_format,
 };
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, Result, Row, TableName, quote_identifier};
@@ -55,9 +56,12 @@ impl Destination for SqliteDestination {
 
 /// Drops the tables of all sinks, and says what they were.
 pub fn uninstall(database: &Database) -> Outcome<Vec<String>> {
-    let sql = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name GLOB ?1 || '*' ORDER BY name";
+    let sql =
+        "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name GLOB ?1 || '*' ORDER BY name";
     let tables: Vec<String> = database.list(sql, [BOOKS], |row| row.get(0))?;
-    tables.iter().try_for_each(|name| database.execute_batch(&format!("DROP TABLE main.{}", quote_identifier(name))))?;
+    tables.iter().try_for_each(|name| {
+        database.execute_batch(&format!("DROP TABLE main.{}", quote_identifier(name)))
+    })?;
     Ok(tables.iter().map(|name| format!("the table {name}")).collect())
 }
 
@@ -91,8 +95,13 @@ impl SqliteTarget {
         work(&self.database).map_err(|trouble| match trouble {
             Trouble::Unfit(error) => Refusal::Refused(error),
             Trouble::Failed(Failure::Sqlite(error)) if is_about_the_data(&error) => {
-                let duplicates = [ffi::SQLITE_CONSTRAINT_UNIQUE, ffi::SQLITE_CONSTRAINT_PRIMARYKEY, ffi::SQLITE_CONSTRAINT_ROWID];
-                let is_duplicate = error.sqlite_error().is_some_and(|error| duplicates.contains(&error.extended_code.get()));
+                let duplicates = [
+                    ffi::SQLITE_CONSTRAINT_UNIQUE,
+                    ffi::SQLITE_CONSTRAINT_PRIMARYKEY,
+                    ffi::SQLITE_CONSTRAINT_ROWID,
+                ];
+                let is_duplicate =
+                    error.sqlite_error().is_some_and(|error| duplicates.contains(&error.extended_code.get()));
                 let reason = Error::failed(format!("SQLite says: {}", message_of(&error)));
                 if is_duplicate { Refusal::Duplicate(reason) } else { Refusal::Refused(reason) }
             }
@@ -106,11 +115,14 @@ impl SqliteTarget {
     }
 
     fn mirror(&mut self, name: &TableName) -> Result<()> {
-        self.mirrors.prepare(&self.database, &name.table).map_err(|failure| failure.explain(&self.database.path))
+        self.mirrors
+            .prepare(&self.database, &name.table)
+            .map_err(|failure| failure.explain(&self.database.path))
     }
 
     fn set_entry(&self, entry: i64, value: &str) -> Result<()> {
-        let (sql, format) = (format!("REPLACE INTO main.\"{BOOKS}\" VALUES (?1, ?2, ?3, ?4)"), check_format(None)?);
+        let (sql, format) =
+            (format!("REPLACE INTO main.\"{BOOKS}\" VALUES (?1, ?2, ?3, ?4)"), check_format(None)?);
         self.with(|database| database.run(&sql, (&self.id, entry, format, value)).map(drop))
     }
 }
@@ -127,10 +139,14 @@ impl Target for SqliteTarget {
         self.with(|database| {
             database.metadata()?;
             database.retry(patience(&self.stop), || database.run("BEGIN EXCLUSIVE", []))?;
-            let columns = "sink TEXT, entry INTEGER, format INTEGER NOT NULL, value TEXT, PRIMARY KEY (sink, entry)";
-            database.run(&format!("CREATE TABLE IF NOT EXISTS main.\"{BOOKS}\" ({columns}) WITHOUT ROWID"), [])?;
-            let sql = format!("SELECT format, value FROM main.\"{BOOKS}\" WHERE sink = ?1 AND entry = {POSITION}");
-            let (format, position) = database.list::<(i64, String)>(&sql, [&self.id], |row| row.try_into())?.pop().unzip();
+            let columns =
+                "sink TEXT, entry INTEGER, format INTEGER NOT NULL, value TEXT, PRIMARY KEY (sink, entry)";
+            database
+                .run(&format!("CREATE TABLE IF NOT EXISTS main.\"{BOOKS}\" ({columns}) WITHOUT ROWID"), [])?;
+            let sql =
+                format!("SELECT format, value FROM main.\"{BOOKS}\" WHERE sink = ?1 AND entry = {POSITION}");
+            let (format, position) =
+                database.list::<(i64, String)>(&sql, [&self.id], |row| row.try_into())?.pop().unzip();
             check_format(format)?;
             Ok(position)
         })
@@ -152,7 +168,9 @@ impl Target for SqliteTarget {
     }
 
     fn forget(&mut self) -> Result<()> {
-        self.with(|database| database.run(&format!("DELETE FROM main.\"{BOOKS}\" WHERE sink = ?1"), [&self.id]).map(drop))
+        self.with(|database| {
+            database.run(&format!("DELETE FROM main.\"{BOOKS}\" WHERE sink = ?1"), [&self.id]).map(drop)
+        })
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Refusal>) -> Result<T, Refusal> {
@@ -210,7 +228,9 @@ impl Target for SqliteTarget {
     }
 
     fn is_empty(&mut self, name: &TableName) -> Result<bool> {
-        self.with(|database| database.value(&format!("SELECT NOT EXISTS (SELECT 1 FROM {})", name.quoted()), []))
+        self.with(|database| {
+            database.value(&format!("SELECT NOT EXISTS (SELECT 1 FROM {})", name.quoted()), [])
+        })
     }
 
     fn empty(&mut self, name: &TableName, _may_block: bool) -> Result<()> {

@@ -54,7 +54,9 @@ impl Slot {
             None => {}
         }
         let cause = format!("the column {:?} cannot hold its value exactly", self.field.name);
-        Err(Trouble::Unfit(Error::failed(cause).with_fix("give that column of the destination a type that holds the value")))
+        Err(Trouble::Unfit(
+            Error::failed(cause).with_fix("give that column of the destination a type that holds the value"),
+        ))
     }
 }
 
@@ -62,32 +64,47 @@ impl Table {
     pub fn new(database: &Database, layout: &Layout) -> Outcome<Self> {
         let table = &layout.name.table;
         let columns = declared_columns(database, table, true)?;
-        let is_strict = database.find("SELECT strict FROM pragma_table_list(?1) WHERE schema = 'main'", [table])?;
+        let is_strict =
+            database.find("SELECT strict FROM pragma_table_list(?1) WHERE schema = 'main'", [table])?;
         let primary: Vec<String> =
-            database.list("SELECT name FROM pragma_table_info(?1, 'main') WHERE pk > 0", [table], |row| row.get(0))?;
-        let has_key_index: bool = database.value("SELECT count(*) > 0 FROM pragma_index_list(?1, 'main') WHERE origin = 'pk'", [table])?;
-        let slot = |field: &Field| {
-            let column = columns.iter().find(|column| column.name.eq_ignore_ascii_case(&field.name)).ok_or_else(|| {
-                Error::failed(format!("it has lost the column {:?}", field.name))
-                    .with_fix("start the sink again, which adds it, and take a snapshot of the table")
+            database.list("SELECT name FROM pragma_table_info(?1, 'main') WHERE pk > 0", [table], |row| {
+                row.get(0)
             })?;
+        let has_key_index: bool = database
+            .value("SELECT count(*) > 0 FROM pragma_index_list(?1, 'main') WHERE origin = 'pk'", [table])?;
+        let slot = |field: &Field| {
+            let column = columns
+                .iter()
+                .find(|column| column.name.eq_ignore_ascii_case(&field.name))
+                .ok_or_else(|| {
+                    Error::failed(format!("it has lost the column {:?}", field.name))
+                        .with_fix("start the sink again, which adds it, and take a snapshot of the table")
+                })?;
             let affinity = Affinity::of(&column.type_name, is_strict == Some(true));
             Ok(Slot {
                 name: quote_identifier(&column.name),
                 is_generated: column.is_generated,
                 storage: Storage { affinity, kind: field.kind },
-                is_verbatim: field.native(DIALECT.engine).is_some_and(|source| Affinity::of(&source.type_name, true) == affinity),
+                is_verbatim: field
+                    .native(DIALECT.engine)
+                    .is_some_and(|source| Affinity::of(&source.type_name, true) == affinity),
                 is_rowid: !has_key_index && primary.contains(&column.name),
                 field: field.clone(),
             })
         };
-        let is_in_key = |name: &String| layout.key.iter().any(|&part| layout.fields[part].name.eq_ignore_ascii_case(name));
+        let is_in_key = |name: &String| {
+            layout.key.iter().any(|&part| layout.fields[part].name.eq_ignore_ascii_case(name))
+        };
         let is_free = |alias: &&str| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(alias));
         Ok(Self {
             name: layout.name.quoted(),
             slots: layout.fields.iter().map(slot).collect::<Outcome<_>>()?,
             key: layout.key.clone(),
-            stored: columns.iter().filter(|column| !column.is_generated).map(|column| quote_identifier(&column.name)).collect(),
+            stored: columns
+                .iter()
+                .filter(|column| !column.is_generated)
+                .map(|column| quote_identifier(&column.name))
+                .collect(),
             rowid: ["_rowid_", "rowid"].into_iter().find(is_free).unwrap_or("oid"),
             refuses_duplicates: !primary.is_empty() && primary.iter().all(is_in_key),
         })
@@ -102,7 +119,13 @@ impl Table {
     }
 
     /// Gives those columns to the parameters that follow the first `skipped`.
-    fn bind(&self, statement: &mut Statement<'_>, skipped: usize, places: &[usize], row: &Row<'_>) -> Result<(), Trouble> {
+    fn bind(
+        &self,
+        statement: &mut Statement<'_>,
+        skipped: usize,
+        places: &[usize],
+        row: &Row<'_>,
+    ) -> Result<(), Trouble> {
         let values = Vec::from_iter(row.clone());
         for (index, &place) in places.iter().enumerate() {
             let value = self.slots[place].store(values.get(place).copied().unwrap_or(Value::Null))?;
@@ -112,14 +135,19 @@ impl Table {
     }
 
     fn has_key(&self) -> String {
-        let parts = self.key.iter().enumerate().map(|(index, &place)| format!("{} = ?{}", self.slots[place].name, index + 1));
+        let parts = self
+            .key
+            .iter()
+            .enumerate()
+            .map(|(index, &place)| format!("{} = ?{}", self.slots[place].name, index + 1));
         Vec::from_iter(parts).join(" AND ")
     }
 
     pub(super) fn insert(&self, database: &Database, rows: &[Row<'_>]) -> Result<(), Trouble> {
         let places = self.written();
         let (names, marks) = (self.names(&places), vec!["?"; places.len()].join(", "));
-        let mut statement = database.prepare_cached(&format!("INSERT OR ABORT INTO {} ({names}) VALUES ({marks})", self.name))?;
+        let mut statement = database
+            .prepare_cached(&format!("INSERT OR ABORT INTO {} ({names}) VALUES ({marks})", self.name))?;
         for row in rows {
             self.bind(&mut statement, 0, &places, row)?;
             statement.raw_execute()?;
@@ -137,10 +165,16 @@ impl Table {
         let (table, has_key) = (&self.name, self.has_key());
         let sql = if updates.all_at_once {
             self.hold(database)?;
-            format!("INSERT INTO {HELD} SELECT {} FROM {table} WHERE {has_key}", joined(self.stored.iter().map(value)))
+            format!(
+                "INSERT INTO {HELD} SELECT {} FROM {table} WHERE {has_key}",
+                joined(self.stored.iter().map(value))
+            )
         } else {
             let columns = if set.is_empty() { &self.key[..1] } else { &set };
-            let settings = columns.iter().map(|&place| &self.slots[place].name).map(|name| format!("{name} = {}", value(name)));
+            let settings = columns
+                .iter()
+                .map(|&place| &self.slots[place].name)
+                .map(|name| format!("{name} = {}", value(name)));
             format!("UPDATE OR ABORT {table} SET {} WHERE {has_key}", joined(settings))
         };
         let (mut statement, mut missed) = (database.prepare_cached(&sql)?, Vec::new());
@@ -165,7 +199,9 @@ impl Table {
 
     pub(super) fn put_back(&self, database: &Database) -> Outcome<()> {
         let (table, names) = (&self.name, self.stored.join(", "));
-        Ok(database.execute_batch(&format!("INSERT OR ABORT INTO {table} ({names}) SELECT * FROM {HELD}; DROP TABLE {HELD}"))?)
+        Ok(database.execute_batch(&format!(
+            "INSERT OR ABORT INTO {table} ({names}) SELECT * FROM {HELD}; DROP TABLE {HELD}"
+        ))?)
     }
 
     pub(super) fn stored_names(&self) -> &[String] {
@@ -177,7 +213,8 @@ impl Table {
         if self.key.is_empty() {
             return self.delete_equal(database, rows);
         }
-        let mut statement = database.prepare_cached(&format!("DELETE FROM {} WHERE {}", self.name, self.has_key()))?;
+        let mut statement =
+            database.prepare_cached(&format!("DELETE FROM {} WHERE {}", self.name, self.has_key()))?;
         for row in rows {
             match self.bind(&mut statement, 0, &self.key, row) {
                 Err(Trouble::Unfit(_)) => {}
@@ -193,17 +230,25 @@ impl Table {
         for row in rows {
             let mut image = Vec::new();
             let mut values = self.slots.iter().zip(row.clone()).filter(|(slot, _)| !slot.is_generated);
-            let push = |(slot, value): (&Slot, _)| slot.store(value).map(|value| push_image(&mut image, bound(&value)));
+            let push = |(slot, value): (&Slot, _)| {
+                slot.store(value).map(|value| push_image(&mut image, bound(&value)))
+            };
             if values.try_for_each(push).is_ok() {
                 *wanted.entry(image).or_default() += 1;
             }
         }
         let (places, total) = (self.written(), wanted.values().sum());
-        let mut scan = database.prepare_cached(&format!("SELECT {}, {} FROM {}", self.names(&places), self.rowid, self.name))?;
+        let mut scan = database.prepare_cached(&format!(
+            "SELECT {}, {} FROM {}",
+            self.names(&places),
+            self.rowid,
+            self.name
+        ))?;
         let (mut stored, mut found, mut image) = (scan.raw_query(), Vec::<i64>::new(), Vec::new());
         while let Some(row) = stored.next()?.filter(|_| found.len() < total) {
             image.clear();
-            (0..places.len()).try_for_each(|column| row.get_ref(column).map(|value| push_image(&mut image, value)))?;
+            (0..places.len())
+                .try_for_each(|column| row.get_ref(column).map(|value| push_image(&mut image, value)))?;
             if let Some(left @ 1..) = wanted.get_mut(&image) {
                 *left -= 1;
                 found.push(row.get(places.len())?);

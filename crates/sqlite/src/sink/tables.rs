@@ -25,7 +25,8 @@ fn type_of(field: &Field) -> String {
 
 /// A type's name is the user's text.
 fn column_sql(name: &str, type_name: &str) -> String {
-    let (words, arguments) = type_name.strip_suffix(')').and_then(|open| open.split_once('(')).unwrap_or((type_name, ""));
+    let (words, arguments) =
+        type_name.strip_suffix(')').and_then(|open| open.split_once('(')).unwrap_or((type_name, ""));
     let is_plain = !words.contains(' ') || has_words(words, &["double", "precision"]);
     let is_plain = is_plain
         && words.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b' ')
@@ -75,7 +76,8 @@ pub(super) fn alter(database: &Database, layout: &Layout, alteration: &Alteratio
     let (table, quoted) = (&layout.name.table, layout.name.quoted());
     let is_wanted_key = |key: &[String]| {
         let wanted = key_names(layout);
-        key.len() == wanted.len() && key.iter().all(|part| wanted.iter().any(|own| own.eq_ignore_ascii_case(part)))
+        key.len() == wanted.len()
+            && key.iter().all(|part| wanted.iter().any(|own| own.eq_ignore_ascii_case(part)))
     };
     let key = primary_key(database, table)?;
     if alteration.dropped.iter().any(|name| key.contains(&quote_identifier(name))) {
@@ -100,24 +102,31 @@ pub(super) fn alter(database: &Database, layout: &Layout, alteration: &Alteratio
         database.execute_batch(&format!("ALTER TABLE {quoted} RENAME COLUMN {from} TO {to}"))?;
     }
     for field in alteration.added.iter().map(|&place| &layout.fields[place]) {
-        database.execute_batch(&format!("ALTER TABLE {quoted} ADD {}", column_sql(&field.name, &type_of(field))))?;
+        database.execute_batch(&format!(
+            "ALTER TABLE {quoted} ADD {}",
+            column_sql(&field.name, &type_of(field))
+        ))?;
     }
     if needs_filler {
         database.execute_batch(&format!("ALTER TABLE {quoted} DROP COLUMN {filler}"))?;
     }
     let mut retyped = Vec::new();
     for column in declared_columns(database, table, true)? {
-        let is_it = |(place, _): &&(usize, Field)| layout.fields[*place].name.eq_ignore_ascii_case(&column.name);
+        let is_it =
+            |(place, _): &&(usize, Field)| layout.fields[*place].name.eq_ignore_ascii_case(&column.name);
         let Some((place, former)) = alteration.retyped.iter().find(is_it) else { continue };
         let new = type_of(&layout.fields[*place]);
-        if column.type_name.eq_ignore_ascii_case(&type_of(former)) && !column.type_name.eq_ignore_ascii_case(&new) {
+        if column.type_name.eq_ignore_ascii_case(&type_of(former))
+            && !column.type_name.eq_ignore_ascii_case(&new)
+        {
             retyped.push((column.name, column.type_name, new));
         }
     }
     let key = primary_key(database, table)?;
     let is_rekeyed = alteration.is_rekeyed && !is_wanted_key(&key);
     // SQLite enforces no width, so only a new affinity is worth a rebuild.
-    let stores_otherwise = |(_, old, new): &(String, String, String)| Affinity::of(old, false) != Affinity::of(new, false);
+    let stores_otherwise =
+        |(_, old, new): &(String, String, String)| Affinity::of(old, false) != Affinity::of(new, false);
     if is_rekeyed || retyped.iter().any(stores_otherwise) {
         rebuild(database, &layout.name, &retyped, &if is_rekeyed { key_names(layout) } else { key })?;
     }
@@ -125,31 +134,46 @@ pub(super) fn alter(database: &Database, layout: &Layout, alteration: &Alteratio
 }
 
 /// Each of `retyped` is a column, with its old and its new type.
-fn rebuild(database: &Database, name: &TableName, retyped: &[(String, String, String)], key: &[String]) -> Result<(), Trouble> {
+fn rebuild(
+    database: &Database,
+    name: &TableName,
+    retyped: &[(String, String, String)],
+    key: &[String],
+) -> Result<(), Trouble> {
     let (table, sql) = (name.quoted(), stored_sql(database, &name.table)?);
     if let Some(word) = NOT_REBUILT.iter().find(|word| has_words(&sql, &[word])) {
-        let cause = format!("SQLite must rebuild the table for that, which would lose its {} clause", word.to_uppercase());
+        let cause = format!(
+            "SQLite must rebuild the table for that, which would lose its {} clause",
+            word.to_uppercase()
+        );
         return Err(Error::failed(cause).into());
     }
     let has_null = Vec::from_iter(key.iter().map(|part| format!("{part} IS NULL"))).join(" OR ");
-    if !key.is_empty() && database.value(&format!("SELECT EXISTS (SELECT 1 FROM {table} WHERE {has_null})"), [])? {
+    if !key.is_empty()
+        && database.value(&format!("SELECT EXISTS (SELECT 1 FROM {table} WHERE {has_null})"), [])?
+    {
         return Err(Trouble::Unfit(Error::failed("a row has NULL in the new key")));
     }
     let column = |column: &crate::schema::Declared| {
         let new = retyped.iter().find(|(name, ..)| *name == column.name).map(|(.., new)| new);
-        let default = column.default.as_ref().map(|default| format!(" DEFAULT ({default}\n)")).unwrap_or_default();
+        let default =
+            column.default.as_ref().map(|default| format!(" DEFAULT ({default}\n)")).unwrap_or_default();
         let required = if column.is_required { " NOT NULL" } else { "" };
         format!("{}{required}{default}", column_sql(&column.name, new.unwrap_or(&column.type_name)))
     };
     let columns = declared_columns(database, &name.table, true)?;
     let parts = "SELECT sql FROM main.sqlite_master WHERE tbl_name = ?1 AND type <> 'table' AND sql NOTNULL ORDER BY rowid";
     let parts = database.list(parts, [&name.table], |row| lossy_text(row, 0))?;
-    let (new, names) = (format!("main.\"{BOOKS}_rebuilt\""), joined(columns.iter().map(|column| quote_identifier(&column.name))));
+    let (new, names) = (
+        format!("main.\"{BOOKS}_rebuilt\""),
+        joined(columns.iter().map(|column| quote_identifier(&column.name))),
+    );
     database.execute_batch(&creation(&new, columns.iter().map(column).collect(), key))?;
     database.execute_batch(&format!("INSERT INTO {new} SELECT {names} FROM {table}; DROP TABLE {table}"))?;
     // The usual way would stumble over views of the table that is gone.
     database.execute_batch("PRAGMA legacy_alter_table = ON")?;
-    let renamed = database.execute_batch(&format!("ALTER TABLE {new} RENAME TO {}", quote_identifier(&name.table)));
+    let renamed =
+        database.execute_batch(&format!("ALTER TABLE {new} RENAME TO {}", quote_identifier(&name.table)));
     database.execute_batch("PRAGMA legacy_alter_table = OFF")?;
     renamed?;
     Ok(parts.iter().try_for_each(|sql| database.execute_batch(sql))?)

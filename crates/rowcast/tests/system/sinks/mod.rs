@@ -1,5 +1,6 @@
 //! `rowcast pipe`, and the sinks of a server.
 
+mod database;
 mod files;
 #[cfg(feature = "kafka")]
 mod kafka;

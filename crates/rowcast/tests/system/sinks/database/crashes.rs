@@ -8,7 +8,10 @@ use super::harness::{Pair, beside, series};
 use crate::support::tree::{Engine, SiteDb};
 use crate::support::wait::wait_until;
 
-on_each_pair!(rowcast_and_the_destination_are_killed_under_load, a_transaction_larger_than_a_batch_commits_whole);
+on_each_pair!(
+    rowcast_and_the_destination_are_killed_under_load,
+    a_transaction_larger_than_a_batch_commits_whole
+);
 
 fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
     let can_crash = pair.to.engine() == Engine::Postgres;
@@ -16,7 +19,8 @@ fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
         pair.to = SiteDb::in_postgres(Database::dedicated(&[]));
     }
     let seed = std::env::var("ROWCAST_SEED").map_or(7, |seed| seed.parse().unwrap());
-    pair.from.run("CREATE TABLE accounts (id int PRIMARY KEY, balance int); CREATE TABLE history (amount int)");
+    pair.from
+        .run("CREATE TABLE accounts (id int PRIMARY KEY, balance int); CREATE TABLE history (amount int)");
     pair.log_whole_rows("history");
     pair.follow(&format!("INSERT INTO accounts {}", series(200, "i, 0")));
 
@@ -30,7 +34,8 @@ fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
     };
     // `None` while the destination is down.
     let look = || {
-        let query = "SELECT count(*), coalesce(sum(amount), 0) - (SELECT sum(balance) FROM accounts) FROM history";
+        let query =
+            "SELECT count(*), coalesce(sum(amount), 0) - (SELECT sum(balance) FROM accounts) FROM history";
         let mut session = match can_crash {
             true => crate::support::tree::Session::Postgres(Box::new(pair.to.database().try_session().ok()?)),
             false => pair.to.session(),

@@ -36,7 +36,9 @@ impl Pair {
     }
 
     pub fn pipe_to(&self, url: &str) -> Launch {
-        rowcast(["pipe", &self.from.url(), url, "--snapshot", "--state"]).args([self.state()]).args(&self.flags)
+        rowcast(["pipe", &self.from.url(), url, "--snapshot", "--state"])
+            .args([self.state()])
+            .args(&self.flags)
     }
 
     pub fn pipe(&self) -> Launch {
@@ -84,7 +86,9 @@ impl Pair {
     pub fn own_tables(&self) -> Vec<String> {
         self.to.lines(match self.to.engine() {
             Engine::Postgres => "SELECT tablename FROM pg_tables WHERE tablename LIKE 'repl$%' ORDER BY 1",
-            Engine::Sqlite => "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'repl$%' ORDER BY 1",
+            Engine::Sqlite => {
+                "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'repl$%' ORDER BY 1"
+            }
         })
     }
 }
@@ -96,7 +100,9 @@ pub fn large_text(letter: &str) -> String {
 
 /// What follows `INSERT INTO t`, for rows whose values are made of `i`, from 1 to `count`.
 pub fn series(count: u32, values: &str) -> String {
-    format!("WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < {count}) SELECT {values} FROM s")
+    format!(
+        "WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < {count}) SELECT {values} FROM s"
+    )
 }
 
 /// Calls each of `others` again and again, on a thread of its own, for as long as `work` takes.

@@ -27,7 +27,9 @@ fn every_type_arrives_the_same_by_snapshot_and_by_log() {
         let pair = Pair::new(Engine::Postgres, engine);
         pair.from.run(&format!("{TYPES}; CREATE TABLE bag (LIKE v); ALTER TABLE bag REPLICA IDENTITY FULL"));
         pair.follow(&format!("INSERT INTO v VALUES {VALUES}; INSERT INTO bag SELECT * FROM v"));
-        pair.follow(&format!("UPDATE v SET id = id + 10; INSERT INTO v VALUES {VALUES}; UPDATE bag SET id = id + 10"));
+        pair.follow(&format!(
+            "UPDATE v SET id = id + 10; INSERT INTO v VALUES {VALUES}; UPDATE bag SET id = id + 10"
+        ));
         pair.follow("UPDATE v SET ok = NOT ok");
         pair.follow("ALTER TYPE kinds.mood ADD VALUE 'glum' BEFORE 'sad'");
         pair.from.run("ALTER TYPE kinds.mood ADD VALUE 'glad'");
@@ -114,7 +116,7 @@ fn a_role_that_cannot_silence_triggers_writes_only_to_tables_with_none() {
     pair.follow("CREATE TABLE t (id serial PRIMARY KEY, v text); INSERT INTO t (v) VALUES ('a')");
     pair.to.run("CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE); INSERT INTO child VALUES (1)");
     pair.from.run("DELETE FROM t");
-    pair.try_catch_up().failed_with("session_replication_role", "ROLE");
+    pair.try_catch_up().failed_with("session_replication_role", "super");
     assert_eq!(pair.to.number("SELECT count(*) FROM child"), 1);
 }
 
@@ -131,7 +133,8 @@ fn a_change_that_cannot_be_followed_stops_the_sink_until_it_is_made_by_hand() {
 
 #[test]
 fn a_deadlock_and_a_lost_answer_double_nothing() {
-    let pair = Pair::of(SiteDb::postgres(), SiteDb::in_postgres(Database::dedicated(&["deadlock_timeout = 300ms"])));
+    let pair =
+        Pair::of(SiteDb::postgres(), SiteDb::in_postgres(Database::dedicated(&["deadlock_timeout = 300ms"])));
     pair.follow("CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE log (n int); INSERT INTO t VALUES (1, 0), (2, 0)");
     let database = pair.to.database();
     let proxy = Proxy::to(database.server.port());
@@ -157,7 +160,9 @@ fn a_deadlock_and_a_lost_answer_double_nothing() {
     pair.from.run("INSERT INTO log VALUES (2)");
     wait_until("the commit waits", is_waiting);
     proxy.cut();
-    wait_until("the next connection waits too", || pair.to.number("SELECT count(*) FROM pg_locks WHERE NOT granted") > 1);
+    wait_until("the next connection waits too", || {
+        pair.to.number("SELECT count(*) FROM pg_locks WHERE NOT granted") > 1
+    });
     application.run("SELECT pg_advisory_unlock(1)");
     pair.from.run("INSERT INTO log VALUES (3)");
     wait_until("it is applied", || pair.to.number("SELECT max(n) FROM log") == 3);

@@ -24,7 +24,10 @@ fn a_refused_change_stops_the_sink_or_is_parked_alone(mut pair: Pair) {
     pair.flags = vec!["--on-error", "park"];
     assert!(pair.try_catch_up().stderr.contains("3 changes are parked"));
     assert_eq!(pair.to.number("SELECT count(*) FROM t WHERE code = 'so'"), 50);
-    assert_eq!(pair.to.lines("SELECT * FROM t WHERE id = 2 OR id > 50 ORDER BY 1"), ["2|so|2", "51|ok|51", "53|ok|53"]);
+    assert_eq!(
+        pair.to.lines("SELECT * FROM t WHERE id = 2 OR id > 50 ORDER BY 1"),
+        ["2|so|2", "51|ok|51", "53|ok|53"]
+    );
     let files = std::fs::read_dir(pair.state()).unwrap().map(|entry| entry.unwrap().path());
     let file = files.into_iter().find(|path| path.to_string_lossy().contains("parked")).unwrap();
     let id = |line: &str| serde_json::from_str::<Value>(line).unwrap()["event"]["after"]["id"].clone();

@@ -37,7 +37,10 @@ fn keys_change_and_come_back_and_large_values_stay(pair: Pair) {
            UPDATE bare SET b = b + 10; UPDATE bare SET a = a"#
     ));
     let rows = pair.to.lines("SELECT id, n, substr(body, 1, 1), length(body) FROM t ORDER BY id");
-    assert_eq!(rows, ["1|1|b|5000", "2|1|a|5000", "3|7|a|5", "5|1|s|5", "8|2|b|5000", "104|1|b|5000", "106|1|NULL|NULL"]);
+    assert_eq!(
+        rows,
+        ["1|1|b|5000", "2|1|a|5000", "3|7|a|5", "5|1|s|5", "8|2|b|5000", "104|1|b|5000", "106|1|NULL|NULL"]
+    );
 }
 
 fn equal_rows_of_a_table_with_no_key_are_counted(pair: Pair) {
@@ -55,7 +58,10 @@ fn equal_rows_of_a_table_with_no_key_are_counted(pair: Pair) {
     ));
     let rows = pair.to.lines("SELECT n, note, doc FROM log ORDER BY coalesce(n, 0), coalesce(note, '')");
     let doc = r#"{"a":  12345678901234567890}"#;
-    assert_eq!(rows, ["NULL||null", &format!("1|NULL|{doc}"), &format!("1|changed|{doc}"), "3|NULL|NULL", "3|NULL|NULL"]);
+    assert_eq!(
+        rows,
+        ["NULL||null", &format!("1|NULL|{doc}"), &format!("1|changed|{doc}"), "3|NULL|NULL", "3|NULL|NULL"]
+    );
 }
 
 fn the_destinations_constraints_hold_and_its_triggers_are_silent(pair: Pair) {
@@ -63,7 +69,9 @@ fn the_destinations_constraints_hold_and_its_triggers_are_silent(pair: Pair) {
         CREATE TABLE pets (id int PRIMARY KEY, owner int REFERENCES people (id) ON DELETE CASCADE ON UPDATE CASCADE)";
     pair.from.run(schema);
     pair.store_apart("people", "cv");
-    pair.to.run(&format!("{schema}; CREATE TABLE audit (id int); ALTER TABLE people ADD remark text DEFAULT 'none'"));
+    pair.to.run(&format!(
+        "{schema}; CREATE TABLE audit (id int); ALTER TABLE people ADD remark text DEFAULT 'none'"
+    ));
     pair.to.run(match pair.to.engine() {
         Engine::Sqlite => "CREATE TRIGGER noted AFTER INSERT ON people BEGIN INSERT INTO audit VALUES (new.id); END",
         Engine::Postgres => {

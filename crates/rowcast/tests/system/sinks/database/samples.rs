@@ -10,7 +10,9 @@ fn pagila_is_copied_under_load(to: Engine) {
     let pair = Pair::new(Engine::Postgres, to);
     let directory = PathBuf::from(std::env::var_os("ROWCAST_SAMPLES").expect("ROWCAST_SAMPLES is set"));
     for file in ["pagila/schema.sql", "pagila/data.sql"].map(|file| directory.join(file)) {
-        pair.from.database().run_program("psql", &["-X", "-q", "-v", "ON_ERROR_STOP=1", "-f", file.to_str().unwrap()]);
+        pair.from
+            .database()
+            .run_program("psql", &["-X", "-q", "-v", "ON_ERROR_STOP=1", "-f", file.to_str().unwrap()]);
     }
     let (mut writer, mut rng) = (pair.from.session(), fastrand::Rng::with_seed(11));
     let write = move || {
@@ -27,7 +29,12 @@ fn pagila_is_copied_under_load(to: Engine) {
     };
     beside(vec![Box::new(write)], || {
         let running = pair.pipe().capturing();
-        let has_many = || pair.to.session().try_rows("SELECT 1 FROM rental LIMIT 1 OFFSET 10000").is_ok_and(|rows| !rows.is_empty());
+        let has_many = || {
+            pair.to
+                .session()
+                .try_rows("SELECT 1 FROM rental LIMIT 1 OFFSET 10000")
+                .is_ok_and(|rows| !rows.is_empty())
+        };
         wait_until("most rentals are there", has_many);
         running.kill();
         pair.catch_up();

@@ -3,28 +3,41 @@
 use super::harness::Pair;
 use crate::support::tree::Engine;
 
-on_each_pair!(columns_are_followed, tables_are_followed_and_never_dropped, a_table_gains_a_key, names_are_changed);
+on_each_pair!(
+    columns_are_followed,
+    tables_are_followed_and_never_dropped,
+    a_table_gains_a_key,
+    names_are_changed
+);
 
 fn columns_are_followed(pair: Pair) {
     pair.follow(
         "CREATE TABLE t (id int PRIMARY KEY, a varchar(3), b numeric(6,2), c int, d text);
          INSERT INTO t VALUES (1, 'one', 1.25, 1, 'x'), (2, 'two', 2.5, 2, 'y')",
     );
-    pair.to.run("CREATE INDEX by_c ON t (c); CREATE INDEX by_a ON t (a); CREATE VIEW ids AS SELECT id FROM t");
+    pair.to
+        .run("CREATE INDEX by_c ON t (c); CREATE INDEX by_a ON t (a); CREATE VIEW ids AS SELECT id FROM t");
     pair.follow("ALTER TABLE t ADD e text; INSERT INTO t VALUES (3, 'tri', 3, 3, 'z', 'new')");
-    pair.follow("ALTER TABLE t DROP COLUMN c; ALTER TABLE t ADD f int DEFAULT 5; UPDATE t SET e = 'set' WHERE id = 1");
+    pair.follow(
+        "ALTER TABLE t DROP COLUMN c; ALTER TABLE t ADD f int DEFAULT 5; UPDATE t SET e = 'set' WHERE id = 1",
+    );
     pair.follow(
         "BEGIN; ALTER TABLE t RENAME d TO tmp; ALTER TABLE t RENAME e TO d; ALTER TABLE t RENAME tmp TO e; COMMIT;
          UPDATE t SET f = 6 WHERE id = 2",
     );
     pair.follow("ALTER TABLE t RENAME id TO number; INSERT INTO t (number) VALUES (4)");
-    assert_eq!(pair.to.lines("SELECT number, d, e, f FROM t ORDER BY 1"), ["1|set|x|5", "2|NULL|y|6", "3|new|z|5", "4|NULL|NULL|5"]);
+    assert_eq!(
+        pair.to.lines("SELECT number, d, e, f FROM t ORDER BY 1"),
+        ["1|set|x|5", "2|NULL|y|6", "3|new|z|5", "4|NULL|NULL|5"]
+    );
     if pair.from.engine() == Engine::Postgres {
         pair.follow(
             "ALTER TABLE t ALTER a TYPE varchar(9), ALTER b TYPE numeric(30,2), ALTER f TYPE bigint;
              INSERT INTO t (number, a, b, f) VALUES (5, 'ninechars', 1234567890123456789012.34, 12345678901)",
         );
-        pair.follow("ALTER TABLE t ALTER a TYPE int USING length(a); UPDATE t SET a = a + 1 WHERE number = 5");
+        pair.follow(
+            "ALTER TABLE t ALTER a TYPE int USING length(a); UPDATE t SET a = a + 1 WHERE number = 5",
+        );
         assert_eq!(pair.to.lines("SELECT a, b FROM t WHERE number = 5"), ["10|1234567890123456789012.34"]);
         assert_eq!(pair.to.number("SELECT count(*) FROM ids"), 5);
     }
@@ -36,13 +49,18 @@ fn tables_are_followed_and_never_dropped(pair: Pair) {
     let is_numbered = pair.from.engine() == Engine::Postgres;
     pair.follow("CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1)");
     pair.follow("CREATE TABLE b (id int PRIMARY KEY, v text); INSERT INTO b VALUES (2, 'b'); CREATE TABLE empty (id int PRIMARY KEY)");
-    pair.follow(&format!("{} a; INSERT INTO a VALUES (3)", if is_numbered { "TRUNCATE" } else { "DELETE FROM" }));
+    pair.follow(&format!(
+        "{} a; INSERT INTO a VALUES (3)",
+        if is_numbered { "TRUNCATE" } else { "DELETE FROM" }
+    ));
     if is_numbered {
         pair.from.run(
             "BEGIN; INSERT INTO a VALUES (4); ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b;
              INSERT INTO b VALUES (5); COMMIT",
         );
-        pair.follow("CREATE SCHEMA other; ALTER TABLE empty SET SCHEMA other; INSERT INTO other.empty VALUES (1)");
+        pair.follow(
+            "CREATE SCHEMA other; ALTER TABLE empty SET SCHEMA other; INSERT INTO other.empty VALUES (1)",
+        );
     }
     let before = pair.to.lines("SELECT * FROM a");
     pair.from.run("DROP TABLE a");
@@ -76,7 +94,8 @@ fn names_are_changed(mut pair: Pair) {
     let name = if pair.to.engine() == Engine::Postgres { "dw.sales" } else { r#""dw.sales""# };
     assert_eq!(pair.to.lines(&format!("SELECT * FROM {name}")), ["1"]);
     if pair.from.engine() == Engine::Postgres {
-        pair.from.run("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (2); INSERT INTO t VALUES (3)");
+        pair.from
+            .run("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (2); INSERT INTO t VALUES (3)");
         pair.try_catch_up().failed_with("two tables of the source", "rename one of them");
     }
 }

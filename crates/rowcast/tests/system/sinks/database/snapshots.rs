@@ -21,7 +21,8 @@ fn a_table_is_never_seen_empty_or_half_replaced(pair: Pair) {
         series(2000, &format!("{ROWS} - 1000 + i, i, 'old'")),
         series(200, "i % 11")
     ));
-    let (mut writer, mut reader, mut rng) = (pair.from.session(), pair.to.session(), fastrand::Rng::with_seed(3));
+    let (mut writer, mut reader, mut rng) =
+        (pair.from.session(), pair.to.session(), fastrand::Rng::with_seed(3));
     let mut fresh = 10 * ROWS;
     let write = move || {
         let (moved, deleted) = (rng.u32(1..ROWS / 2), rng.u32(1..ROWS / 2));
@@ -32,7 +33,8 @@ fn a_table_is_never_seen_empty_or_half_replaced(pair: Pair) {
         ));
     };
     let read = move || {
-        let seen = reader.rows("SELECT count(CASE v WHEN 'old' THEN 1 END), count(*), (SELECT count(*) FROM log) FROM t");
+        let seen = reader
+            .rows("SELECT count(CASE v WHEN 'old' THEN 1 END), count(*), (SELECT count(*) FROM log) FROM t");
         let [old, all, log] = [0, 1, 2].map(|place| seen[0][place].as_ref().unwrap().parse::<u32>().unwrap());
         assert!((old == 2000 || (old == 0 && all > ROWS / 2)) && log >= 200, "{seen:?}");
     };
