@@ -94,8 +94,9 @@ pub(crate) fn origins(old: &Table, new: &Table) -> Vec<Option<usize>> {
         }
     };
     pair_up(&|was, now| old.columns[was].name == new.columns[now].name);
-    // A source that numbers its columns has no number for a name that is gone again by the time it looks.
-    if new.id.is_some() && old.id.is_some() && old.columns.len() == new.columns.len() {
+    // With no number to go by, a new name in an old place is a rename. A source that cannot tell either
+    // takes a snapshot.
+    if old.columns.len() == new.columns.len() {
         pair_up(&|was, now| was == now && old.columns[was].type_name == new.columns[now].type_name);
     }
     origins

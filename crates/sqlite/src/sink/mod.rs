@@ -12,7 +12,7 @@ use rowcast_apply::{
     check_format,
 };
 use rowcast_capture::StopFlag;
-use rowcast_model::{Error, Result, Row, TableName, quote_identifier};
+use rowcast_model::{Error, ErrorKind, Result, Row, TableName, quote_identifier};
 use rowcast_sinks::{Context, Destination, Sink};
 use rusqlite::{ErrorCode, ffi};
 
@@ -137,7 +137,9 @@ impl Target for SqliteTarget {
 
     fn begin(&mut self) -> Result<Option<String>> {
         self.with(|database| {
-            database.metadata()?;
+            // The next connection finds out what the file at that path lacks.
+            let replaced = || format!("{} was removed or replaced", database.path.display());
+            database.metadata().map_err(|_| Error::new(ErrorKind::Busy, replaced()))?;
             database.retry(patience(&self.stop), || database.run("BEGIN EXCLUSIVE", []))?;
             let columns =
                 "sink TEXT, entry INTEGER, format INTEGER NOT NULL, value TEXT, PRIMARY KEY (sink, entry)";

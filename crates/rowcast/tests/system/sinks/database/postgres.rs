@@ -116,7 +116,7 @@ fn a_role_that_cannot_silence_triggers_writes_only_to_tables_with_none() {
     pair.follow("CREATE TABLE t (id serial PRIMARY KEY, v text); INSERT INTO t (v) VALUES ('a')");
     pair.to.run("CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE); INSERT INTO child VALUES (1)");
     pair.from.run("DELETE FROM t");
-    pair.try_catch_up().failed_with("session_replication_role", "super");
+    pair.try_catch_up().failed_with("session_replication_role", &pair.to.database().role);
     assert_eq!(pair.to.number("SELECT count(*) FROM child"), 1);
 }
 

@@ -41,6 +41,8 @@ fn columns_are_followed(pair: Pair) {
         assert_eq!(pair.to.lines("SELECT a, b FROM t WHERE number = 5"), ["10|1234567890123456789012.34"]);
         assert_eq!(pair.to.number("SELECT count(*) FROM ids"), 5);
     }
+    // It looks like a rename.
+    pair.follow("ALTER TABLE t DROP COLUMN f; ALTER TABLE t ADD g int");
     pair.to.run("DROP INDEX by_a");
     assert_eq!(pair.own_tables(), ["repl$sink"]);
 }
@@ -88,14 +90,19 @@ fn a_table_gains_a_key(pair: Pair) {
 }
 
 fn names_are_changed(mut pair: Pair) {
-    pair.flags = vec!["--rename", "t=dw.sales", "--rename", "u=dw.sales"];
+    pair.flags = vec!["--rename", "t=dw.sales"];
     pair.from.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
     pair.catch_up();
     let name = if pair.to.engine() == Engine::Postgres { "dw.sales" } else { r#""dw.sales""# };
     assert_eq!(pair.to.lines(&format!("SELECT * FROM {name}")), ["1"]);
-    if pair.from.engine() == Engine::Postgres {
-        pair.from
-            .run("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (2); INSERT INTO t VALUES (3)");
-        pair.try_catch_up().failed_with("two tables of the source", "rename one of them");
-    }
+}
+
+#[test]
+fn two_tables_are_not_mixed_under_one_name() {
+    let pair = Pair::new(Engine::Postgres, Engine::Sqlite);
+    pair.follow("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    pair.from.run(
+        r#"CREATE TABLE "T" (id int PRIMARY KEY); INSERT INTO "T" VALUES (2); INSERT INTO t VALUES (3)"#,
+    );
+    pair.try_catch_up().failed_with("two tables of the source", "rename one of them");
 }
