@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rowcast_format::Encoder;
-use rowcast_model::{Change, Error, Event, PerTable, Position, Result, TableName};
+use rowcast_model::{Change, Error, Event, PerTable, Position, Result, Table};
 use rowcast_sinks::{Context, Refusal, Refusals, Sink, Stored};
 
 use crate::kept::KeptEvents;
@@ -16,7 +16,7 @@ pub trait Broker {
     fn wants_tombstones(&self) -> bool;
 
     /// Makes ready the table's topic or subject, and gives it a number.
-    fn route(&mut self, table: &TableName) -> Result<usize>;
+    fn route(&mut self, table: &Table) -> Result<usize>;
 
     /// An error is the reason why the message can never be sent.
     fn check_size(&self, letter: &Letter) -> Result<()>;
@@ -108,7 +108,7 @@ impl<B: Broker> Sink for BrokerSink<B> {
             }
             let route = match *known_route {
                 Some(route) => route,
-                None => *known_route.insert(broker.route(&table.name)?),
+                None => *known_route.insert(broker.route(table)?),
             };
             let [key, value] =
                 [message.key, message.value].map(|text| Some(crate::append(&mut outbox.text, text?)));

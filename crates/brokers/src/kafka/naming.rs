@@ -1,12 +1,18 @@
 //! The topic of each table.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rowcast_model::{Error, Result, TableName};
 use rowcast_sinks::Renames;
+use serde::{Deserialize, Serialize};
 
 const LONGEST: usize = 249;
+const FILE_NAME: &str = "topics.jsonl";
+const FILE_VERSION: u32 = 1;
 
 fn is_allowed(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "._-".contains(letter)
@@ -21,33 +27,78 @@ pub fn checked(topic: &str) -> Result<String> {
     )))
 }
 
+/// A table that has a topic, and a line of the file.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Owner {
+    version: u32,
+    name: TableName,
+    id: Option<u64>,
+}
+
 pub struct Naming {
     prefix: String,
     renames: Arc<Renames>,
     /// By topic, with `_` for each dot: Kafka lets no two topics differ in only that.
-    owners: HashMap<String, TableName>,
+    owners: HashMap<String, Owner>,
+    /// Lets a later run know the tables that have no change in it.
+    file: Option<PathBuf>,
 }
 
 impl Naming {
-    pub fn new(prefix: String, renames: Arc<Renames>) -> Self {
-        Self { prefix, renames, owners: HashMap::new() }
+    pub fn open(prefix: String, renames: Arc<Renames>, directory: Option<&Path>) -> Result<Self> {
+        let mut naming = Self { prefix, renames, owners: HashMap::new(), file: None };
+        let Some(file) = directory.map(|directory| directory.join(FILE_NAME)) else { return Ok(naming) };
+        let lines = match fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| Error::io(format_args!("read {}", file.display()), &error))?,
+        };
+        let owners =
+            lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Owner>(line).ok());
+        for owner in owners.filter(|owner| owner.version == FILE_VERSION) {
+            // Under new renames it may collide, which is reported once it has a change.
+            let _ = naming.topic(&owner.name, owner.id);
+        }
+        Ok(Self { file: Some(file), ..naming })
     }
 
-    pub fn topic(&mut self, table: &TableName) -> Result<String> {
+    pub fn topic(&mut self, name: &TableName, id: Option<u64>) -> Result<String> {
         // As in Debezium, which counts Java's 16-bit characters.
         let mapped = |letter: char| {
             std::iter::repeat_n(if is_allowed(letter) { letter } else { '_' }, letter.len_utf16())
         };
-        let topic: String = self.renames.topic(&self.prefix, table).chars().flat_map(mapped).collect();
-        checked(&topic).map_err(|error| error.during(format_args!("the topic of {table}")))?;
-        let owner = self.owners.entry(topic.replace('.', "_")).or_insert_with(|| table.clone());
-        if owner != table {
-            return Err(Error::failed(format!(
-                "the tables {owner} and {table} would share the topic {topic}"
-            ))
-            .with_fix("give one of them another with rename"));
+        let topic: String = self.renames.topic(&self.prefix, name).chars().flat_map(mapped).collect();
+        checked(&topic).map_err(|error| error.during(format_args!("the topic of {name}")))?;
+        let (key, owner) = (topic.replace('.', "_"), Owner { version: FILE_VERSION, name: name.clone(), id });
+        let is_renamed = |other: &Owner| id.is_some() && other.id == id;
+        match self.owners.get(&key) {
+            Some(other) if *other == owner => return Ok(topic),
+            Some(other) if other.name != *name && !is_renamed(other) => {
+                return Err(self.collision(other, name, &topic));
+            }
+            _ => {}
         }
+        self.remember(&owner)?;
+        self.owners.retain(|_, other| !is_renamed(other));
+        self.owners.insert(key, owner);
         Ok(topic)
+    }
+
+    fn remember(&self, owner: &Owner) -> Result<()> {
+        let Some(path) = &self.file else { return Ok(()) };
+        // The break comes first, to end a line that a crash has torn.
+        let line = format!("\n{}", serde_json::json!(owner));
+        let appended = File::options().append(true).create(true).open(path);
+        (appended.and_then(|mut file| file.write_all(line.as_bytes())))
+            .map_err(|error| Error::io(format_args!("write {}", path.display()), &error))
+    }
+
+    fn collision(&self, owner: &Owner, table: &TableName, topic: &str) -> Error {
+        let forget = self
+            .file
+            .iter()
+            .map(|file| format!("; or, if {} is gone, remove {}", owner.name, file.display()));
+        Error::failed(format!("the tables {} and {table} would share the topic {topic}", owner.name))
+            .with_fix(format!("give one of them another with rename{}", forget.collect::<String>()))
     }
 }
 
@@ -59,8 +110,8 @@ mod tests {
     fn forbidden_characters_are_mapped_and_no_two_tables_share_a_topic() {
         let mut renames = Renames::default();
         renames.add("shop.main.old", "shop.main.new").unwrap();
-        let mut naming = Naming::new("shop".into(), Arc::new(renames));
-        let mut topic = |table: &str| naming.topic(&TableName::new("main", table));
+        let mut naming = Naming::open("shop".into(), Arc::new(renames), None).unwrap();
+        let mut topic = |table: &str| naming.topic(&TableName::new("main", table), None);
         for _ in 0..2 {
             assert_eq!(topic("Größe-1 🙂").unwrap(), "shop.main.Gr__e-1___");
             assert_eq!(topic("a b").unwrap(), "shop.main.a_b");
@@ -70,5 +121,19 @@ mod tests {
             assert!(topic(table).unwrap_err().cause.contains("would share"), "{table}");
         }
         assert!(topic(&"x".repeat(240)).is_err() && topic(&"x".repeat(239)).is_ok());
+    }
+
+    #[test]
+    fn a_later_run_knows_the_owners_and_a_renamed_table_collides_with_no_one() {
+        let directory = tempfile::tempdir().unwrap();
+        let gets_topic = |table: &str, id| {
+            let mut naming = Naming::open("shop".into(), Arc::default(), Some(directory.path())).unwrap();
+            naming.topic(&TableName::new("main", table), Some(id)).is_ok()
+        };
+        assert!(gets_topic("a b", 1) && !gets_topic("a$b", 2));
+        let mut file = File::options().append(true).open(directory.path().join(FILE_NAME)).unwrap();
+        file.write_all(b"\n{\"torn").unwrap();
+        assert!(gets_topic("a_b", 1) && !gets_topic("a b", 2));
+        assert!(gets_topic("c", 1) && gets_topic("a$b", 2));
     }
 }

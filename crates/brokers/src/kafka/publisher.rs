@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::types::RDKafkaErrorCode as Code;
-use rowcast_model::{Error, Result, TableName};
+use rowcast_model::{Error, Result, Table};
 use rowcast_sinks::{Context, Deletes};
 
 use super::naming::Naming;
@@ -57,7 +57,7 @@ impl Publisher {
             kafka: kafka.clone(),
             context: context.clone(),
             producer: Producer::connect(kafka, context)?,
-            naming: Naming::new(prefix, context.renames.clone()),
+            naming: Naming::open(prefix, context.renames.clone(), context.directory.as_deref())?,
             topics: Vec::new(),
             largest_message: properties::size(&kafka.config, "message.max.bytes")?,
             round: 0,
@@ -181,8 +181,8 @@ impl Broker for Publisher {
         self.context.deletes != Deletes::Soft
     }
 
-    fn route(&mut self, table: &TableName) -> Result<usize> {
-        let name = self.naming.topic(table)?;
+    fn route(&mut self, table: &Table) -> Result<usize> {
+        let name = self.naming.topic(&table.name, table.id)?;
         if let Some(known) = self.topics.iter().position(|topic| topic.name == name) {
             return Ok(known);
         }

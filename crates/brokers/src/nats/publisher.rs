@@ -1,7 +1,7 @@
 //! Publishes many messages at a time, each on condition that the one before it is the stream's last. So if
 //! one fails, the server stores none that follow it.
 
-use rowcast_model::{Error, ErrorKind, Result, TableName};
+use rowcast_model::{Error, ErrorKind, Result, Table};
 use serde::Deserialize;
 
 use super::connection::Connection;
@@ -143,8 +143,8 @@ impl Broker for Publisher {
         false
     }
 
-    fn route(&mut self, table: &TableName) -> Result<usize> {
-        let subject = self.naming.subject(table)?;
+    fn route(&mut self, table: &Table) -> Result<usize> {
+        let subject = self.naming.subject(&table.name)?;
         if let Some(known) = self.routes.iter().position(|route| route.subject == subject) {
             return Ok(known);
         }

@@ -108,6 +108,27 @@ fn assert_partitioned_as_by_librdkafka(records: &[KafkaRecord]) {
 }
 
 #[test]
+fn in_debeziums_format_a_new_key_is_a_delete_a_tombstone_and_a_create() {
+    let rig = Rig::started(KafkaCluster::any());
+    rig.shop.db.run("INSERT INTO items VALUES (1); UPDATE items SET id = 2");
+    rig.catch_up(&[], &["--format", "debezium"]).succeeded();
+    let mut records = rig.records("items");
+    records.sort_by(|a, b| a.headers.cmp(&b.headers));
+    let brief = |record: &KafkaRecord| {
+        format!(
+            "{} {} {}",
+            op(record),
+            record.key.as_ref().unwrap(),
+            record.headers.rsplit('=').next().unwrap()
+        )
+    };
+    assert_eq!(
+        records.iter().map(brief).collect::<Vec<_>>(),
+        [r#"c {"id":1} 0"#, r#"d {"id":1} 0"#, r#"tombstone {"id":1} 1"#, r#"c {"id":2} 2"#]
+    );
+}
+
+#[test]
 fn soft_deletes_leave_no_tombstone_and_topics_can_be_renamed_but_not_shared() {
     let rig = Rig::started(KafkaCluster::any());
     rig.shop.db.run(

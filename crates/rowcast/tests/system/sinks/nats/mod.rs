@@ -83,6 +83,17 @@ fn each_table_has_a_subject_and_each_message_its_position() {
 }
 
 #[test]
+fn the_messages_of_one_event_have_ids_of_their_own() {
+    let (shop, server) = (PipedShop::open(), NatsServer::start(""));
+    shop.catch_up(&server.url(), PREFIX, &[]).succeeded();
+    shop.db.run("INSERT INTO items VALUES (1); UPDATE items SET id = 2");
+    shop.catch_up(&server.url(), PREFIX, &["--format", "debezium"]).succeeded();
+    let stored = read(&server, "shop");
+    assert_eq!(stored.iter().map(|stored| &stored.event["op"]).collect::<Vec<_>>(), ["c", "d", "c"]);
+    assert_eq!(stored[2].id, format!("{}.2", stored[1].id));
+}
+
+#[test]
 fn nothing_is_stored_after_a_message_that_did_not_fit() {
     let (shop, server) = (PipedShop::open(), NatsServer::start(""));
     make_stream(&server, "CREATE", json!({ "max_bytes": 20_000, "discard": "new" }));

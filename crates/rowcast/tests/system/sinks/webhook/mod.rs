@@ -10,7 +10,7 @@ use ring::hmac;
 use self::receiver::{Answer, OK, Receiver, Request};
 use super::messages::{Certificates, PipedShop, ids};
 use super::shop::{Shop, sink_with_status};
-use crate::support::events::with_op;
+use crate::support::events::{text, with_op};
 use crate::support::tree::Engine;
 use crate::support::wait::wait_until;
 
@@ -49,6 +49,17 @@ fn batches_come_in_order_signed_and_within_their_limits() {
     }
     let distinct: HashSet<_> = requests.iter().map(|request| &request.headers["webhook-id"]).collect();
     assert_eq!(distinct.len(), requests.len());
+}
+
+#[test]
+fn in_debeziums_format_a_batch_is_an_array_of_envelopes() {
+    let (shop, receiver) = (shop_with_items(1), Receiver::start(|_, _| OK));
+    let arguments = ["--snapshot", "--format", "debezium"];
+    shop.catch_up(&receiver.url(), &["batch_events=1"], &arguments).succeeded();
+    shop.db.run("UPDATE items SET id = 2");
+    shop.catch_up(&receiver.url(), &["batch_events=1"], &arguments).succeeded();
+    let ops = |request: &Request| request.events().iter().map(|event| text(event, "op")).collect::<String>();
+    assert_eq!(receiver.requests().iter().map(ops).collect::<Vec<_>>(), ["r", "dc"]);
 }
 
 #[test]
