@@ -1,7 +1,7 @@
-//! A journal and its ledger. A row's cut is that of the range of IDs in `REPL$CUT` which holds it.
+//! A journal. A row's cut is that of the range of IDs in `REPL$CUT` which holds it.
 
 use rowcast_model::Result;
-use rowcast_sites::engine::{JournalRow, Operation, Settlement};
+use rowcast_sites::engine::{JournalRow, Operation};
 use rowcast_sites::{Cut, Journal, SiteId};
 
 use crate::site::link::{Access, Link};
@@ -76,32 +76,6 @@ impl Link {
             self.define(&format!("SELECT setval({}, {floor}) {behind}", literal(&sequence)))?;
         }
         Ok(())
-    }
-
-    pub fn settle(&mut self, journal: &Journal, settlement: &Settlement<'_>) -> Result<()> {
-        let JournalNames { changes, ledger, cuts, label, .. } = self.journal(journal);
-        let Settlement { destination, after: Cut(after), through: Cut(through), .. } = *settlement;
-        let sites = |sites: &[SiteId]| sites.iter().map(SiteId::to_string).collect::<Vec<_>>().join(",");
-        let is_allowed = (settlement.addresses)
-            .map_or("true".into(), |allowed| format!("togrpid = ANY ('{{{}}}')", sites(allowed)));
-        // What came from the destination gets no ledger row, and matters only if it supersedes something else.
-        let in_cuts = format!("journal || '' = {label} AND cut > {after} AND cut <= {through}");
-        let lowest = format!(
-            "SELECT min(first_id + 0) FROM {cuts} WHERE {in_cuts} AND source IS DISTINCT FROM {destination}"
-        );
-        let statement = format!(
-            r#"INSERT INTO {ledger} (id, replgrpid, dtype)
-               SELECT id, {destination}, is_superseded::int FROM (
-                   SELECT id, fromgrpid, togrpid,
-                          lead(true, 1, false) OVER (PARTITION BY replid, replgrpid, folded ORDER BY id) AS is_superseded
-                   FROM {cuts}, LATERAL (
-                       SELECT *, lower(tablename) AS folded FROM {changes} WHERE id BETWEEN first_id AND last_id OFFSET 0) j
-                   WHERE {in_cuts} AND first_id >= ({lowest}) AND folded = ANY ($1)) settled
-               WHERE fromgrpid <> {destination} AND (togrpid IS NULL OR {is_allowed})
-               ORDER BY id"#
-        );
-        let tables = settlement.tables.iter().map(|table| table.to_ascii_lowercase());
-        Ok(self.change(&statement, &[Parameter::texts(tables)])?)
     }
 
     pub fn taken_changes(

@@ -4,6 +4,7 @@ mod archive;
 mod conflicts;
 mod cuts;
 mod journal;
+mod ledger;
 mod notes;
 mod replid;
 mod untaken;
@@ -20,7 +21,7 @@ pub use self::archive::{CHANGE_COLUMNS, LEDGER_COLUMNS};
 pub use self::conflicts::CONFLICTS;
 pub use self::journal::{CUTS, JournalNames};
 pub use self::notes::STATE;
-pub use self::untaken::Untaken;
+pub use self::untaken::{Untaken, runs_of};
 pub use self::versions::{Pages, VERSIONS};
 use super::PostgresSite;
 

@@ -3,10 +3,13 @@
 use rowcast_model::Result;
 use rowcast_sites::{ColumnType, Key, Value};
 
+use crate::site::books::runs_of;
 use crate::site::link::{Access, Link};
 use crate::site::relation::Mapped;
 use crate::site::values::{Codec, Encoded};
 use crate::wire::{Format, Parameter};
+
+const SHORTEST_WORTHWHILE_RUN: usize = 3;
 
 /// The parameters as rows of text: `u.v1`, `u.v2` and so on, numbered from 1 by `u.n`.
 pub fn unnested(columns: usize) -> String {
@@ -80,6 +83,14 @@ pub fn key_condition(table: &Mapped) -> String {
     table.key_columns().enumerate().map(equal).collect::<Vec<_>>().join(" AND ")
 }
 
+/// The key's column, quoted, and the keys, if they are one integer each.
+fn as_integers(table: &Mapped, keys: &[&Key]) -> Option<(String, Vec<i64>)> {
+    let [codec] = table.key_columns().collect::<Vec<_>>()[..] else { return None };
+    let is_integer = matches!(codec.kind, ColumnType::Integer { .. });
+    let numbers = keys.iter().map(|key| key.as_str().parse().ok().filter(|_| is_integer));
+    Some((codec.column.quoted(), numbers.collect::<Option<_>>()?))
+}
+
 /// Picks the rows of the table, `t`, that have some keys.
 pub struct Selection {
     /// What the table is joined to, if anything.
@@ -89,13 +100,27 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// For `query` alone. Keys that come in runs cost one descent of the index for each run.
+    pub fn to_read(link: &mut Link, table: &Mapped, keys: &[&Key]) -> Result<Self> {
+        if let Some((column, mut numbers)) = as_integers(table, keys) {
+            numbers.sort_unstable();
+            numbers.dedup();
+            let (firsts, lasts): (Vec<_>, Vec<_>) = runs_of(numbers).into_iter().unzip();
+            if firsts.len() * SHORTEST_WORTHWHILE_RUN <= keys.len() {
+                return Ok(Self {
+                    partner: Some("ROWS FROM (unnest($1), unnest($2)) u (first, last)".into()),
+                    condition: format!("t.{column} BETWEEN u.first AND u.last"),
+                    parameters: vec![Parameter::integers(firsts), Parameter::integers(lasts)],
+                });
+            }
+        }
+        Self::new(link, table, keys)
+    }
+
     pub fn new(link: &mut Link, table: &Mapped, keys: &[&Key]) -> Result<Self> {
         // The commonest key needs no casts, and walks the index in order.
-        if let [codec] = table.key_columns().collect::<Vec<_>>()[..]
-            && matches!(codec.kind, ColumnType::Integer { .. })
-            && let Ok(numbers) = keys.iter().map(|key| key.as_str().parse()).collect::<Result<Vec<i64>, _>>()
-        {
-            let condition = format!("t.{} = ANY ($1)", codec.column.quoted());
+        if let Some((column, numbers)) = as_integers(table, keys) {
+            let condition = format!("t.{column} = ANY ($1)");
             return Ok(Self { partner: None, condition, parameters: vec![Parameter::integers(numbers)] });
         }
         Ok(Self {

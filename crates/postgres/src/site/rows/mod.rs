@@ -59,7 +59,7 @@ impl Rows for PostgresSite {
         let mut locked = Vec::new();
         if !keys.is_empty() {
             let table = self.mapped(table)?;
-            let selection = Selection::new(&mut self.link, &table, keys)?;
+            let selection = Selection::to_read(&mut self.link, &table, keys)?;
             // The application can still add children to these rows. A delete takes the stronger lock itself.
             let query = selection.query(&table, &column_list(table.key_columns()), "FOR NO KEY UPDATE");
             self.link.query(Access::ByKey, &query, &selection.parameters, Format::Text, |fields| {
@@ -80,7 +80,7 @@ impl Rows for PostgresSite {
             return Ok(());
         }
         let table = self.readable(table)?;
-        let selection = Selection::new(&mut self.link, &table, keys)?;
+        let selection = Selection::to_read(&mut self.link, &table, keys)?;
         let query = selection.query(&table, &column_list(&table.columns), "");
         let visit = |fields: Fields<'_>| visit(decode(&table.columns, fields));
         Ok(self.link.query(Access::ByKey, &query, &selection.parameters, Format::Text, visit)?)

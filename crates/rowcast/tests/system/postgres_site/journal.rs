@@ -70,3 +70,28 @@ fn a_stream_of_a_site_has_applied_rows_and_nothing_of_the_journal() {
         assert!(!events.contains("repl$") && !events.contains("free_"), "{events}");
     }
 }
+
+#[test]
+fn the_ledger_is_the_same_for_few_changes_and_for_many() {
+    for rows in [30, 1500] {
+        let central = empty();
+        central.run(&format!("{ITEMS}; CREATE TABLE orders (id int PRIMARY KEY, shop int)"));
+        central.init(1);
+        central.add_tables(&["items"]);
+        central.add_tables(&["orders", "--route-by", "shop"]);
+        let branch = empty();
+        branch.join(2, &central);
+        central.run(&format!(
+            "INSERT INTO items SELECT generate_series(1, {rows}); INSERT INTO orders VALUES (1, 2), (2, 9), (3, 2);
+             UPDATE items SET name = 'x' WHERE id % 10 = 0; DELETE FROM items WHERE id = 10;
+             UPDATE orders SET shop = 9 WHERE id = 3"
+        ));
+        branch.run("INSERT INTO items VALUES (-1, 'own')");
+        central.sync(&branch);
+        assert_same(&central, &branch, "items", rows);
+        let ledger = "SELECT tablename, dtype, count(*) FROM REPL$CHANGELOG JOIN REPL$CHANGELOGDET USING (id)
+                      GROUP BY 1, 2 ORDER BY 1, 2";
+        let items = [format!("items|0|{rows}"), format!("items|1|{}", rows / 10 + 1)];
+        assert_eq!(central.lines(ledger), [&items[0], &items[1], "orders|0|1", "orders|1|1"]);
+    }
+}
