@@ -20,5 +20,5 @@ mod write;
 
 pub use alteration::Alteration;
 pub use layout::{Dialect, Field, Layout};
-pub use sink::{DatabaseSink, Settings};
+pub use sink::{DatabaseSink, Settings, loops};
 pub use target::{BOOKS, Failure, Missing, Outcome, Target, Update, Updates, check_format};

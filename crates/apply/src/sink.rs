@@ -45,6 +45,7 @@ pub struct DatabaseSink<T> {
     pub(crate) places: PerTable<Option<usize>>,
     stored: Option<Position>,
     log: Option<LogId>,
+    is_known_to_be_apart: bool,
     is_in_transaction: bool,
     with_pending: Vec<usize>,
     pending_bytes: usize,
@@ -65,6 +66,7 @@ impl<T: Target> DatabaseSink<T> {
             places: PerTable::default(),
             stored,
             log: stored.map(|position| position.log),
+            is_known_to_be_apart: false,
             is_in_transaction: false,
             with_pending: Vec::new(),
             pending_bytes: 0,
@@ -96,6 +98,9 @@ impl<T: Target> DatabaseSink<T> {
             return Ok(place);
         }
         self.begin()?;
+        if !std::mem::replace(&mut self.is_known_to_be_apart, true) && self.target.is_source_of(log)? {
+            return Err(loops());
+        }
         if self.log.replace(log).is_some_and(|last| last != log) {
             self.records.forget_ids();
         }
@@ -175,6 +180,11 @@ impl<T: Target> DatabaseSink<T> {
         }
         Ok(())
     }
+}
+
+pub fn loops() -> Error {
+    Error::usage("the destination is the source itself, so each change would be captured and written for ever")
+        .with_fix("name another database")
 }
 
 fn begin(target: &mut impl Target) -> Result<Option<Position>> {

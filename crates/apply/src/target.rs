@@ -1,6 +1,6 @@
 //! What an engine implements to be a sink. It only writes SQL; every decision is made above it.
 
-use rowcast_model::{Error, Result, Row, TableName};
+use rowcast_model::{Error, LogId, Result, Row, TableName};
 
 use crate::{Alteration, Layout};
 
@@ -83,6 +83,11 @@ pub trait Target {
     /// Removes the position and the notes.
     fn forget(&mut self) -> Result<()>;
     fn idle(&mut self) {}
+    /// Whether that log is captured from this very database. An engine that cannot tell a database from its
+    /// copy says no.
+    fn is_source_of(&mut self, _log: LogId) -> Result<bool> {
+        Ok(false)
+    }
 
     /// A failure undoes `work` alone.
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T>;

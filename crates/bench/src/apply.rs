@@ -166,7 +166,7 @@ fn checked<T>(to: &Database, expected: &[String], tool: impl FnOnce() -> T) -> T
 }
 
 /// For each table: its name, the number of its rows, and a sum of their hashes.
-fn contents(database: &Database) -> Vec<String> {
+pub fn contents(database: &Database) -> Vec<String> {
     let tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename NOT LIKE 'repl$%' ORDER BY 1";
     let summary = |table: &String| {
         database.value(&format!(

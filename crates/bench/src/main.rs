@@ -4,6 +4,7 @@
 mod apply;
 mod count;
 mod measure;
+mod outage;
 mod report;
 mod sites;
 mod streams;
@@ -39,6 +40,9 @@ struct Options {
     /// Also measure Rowcast alone on ten times W2, on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]
     memory: bool,
+    /// How long the destination of the outage part is down
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(10..=86_400))]
+    outage_seconds: u32,
     /// Runs of each tool; the median counts
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=15))]
     runs: u8,
@@ -58,6 +62,8 @@ enum Part {
     Streams,
     /// `rowcast pipe` to a second server, beside a subscription and COPY
     Apply,
+    /// A sink whose destination is down, for `--outage-seconds`
+    Outage,
     /// `rowcast sync` and the triggers of a site, beside Bucardo
     Sites,
 }
@@ -75,6 +81,9 @@ fn main() {
     }
     if is_wanted(Part::Apply) {
         println!("{}\n{}\n", streams::HEADER, apply::run(&plan, &options.workloads).0.join("\n"));
+    }
+    if is_wanted(Part::Outage) {
+        println!("{}\n{}\n", streams::HEADER, outage::run(&plan, options.outage_seconds).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
         let measures =

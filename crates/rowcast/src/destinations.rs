@@ -45,7 +45,11 @@ fn database(
         Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None),
     };
     let settings = Settings::new(dialect, options)?;
-    Ok(match sources::locate(url, directory)? {
+    let location = sources::locate(url, directory)?;
+    if sources::are_one_database(source, &location) {
+        return Err(rowcast_apply::loops());
+    }
+    Ok(match location {
         Location::Postgres(url) => Box::new(PostgresDestination::new(&url, source_url, settings)?),
         Location::Sqlite(path) => Box::new(SqliteDestination::new(path, settings)),
     })

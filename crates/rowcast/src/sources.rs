@@ -17,7 +17,11 @@ pub fn open(url: &str) -> Result<Box<dyn Source>> {
 
 /// Relative paths in the URL start at `directory`.
 pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
-    Ok(match locate(url, directory)? {
+    at(locate(url, directory)?)
+}
+
+fn at(location: Location) -> Result<Box<dyn Source>> {
+    Ok(match location {
         Location::Postgres(url) => Box::new(PostgresSource::new(&url)?),
         Location::Sqlite(path) => Box::new(SqliteSource::new(path)),
     })
@@ -28,6 +32,15 @@ pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
 pub enum Location {
     Postgres(String),
     Sqlite(PathBuf),
+}
+
+/// As far as can be told without connecting.
+pub fn are_one_database(a: &Location, b: &Location) -> bool {
+    let identity = |location: &Location| match location {
+        Location::Sqlite(path) => Some(path.canonicalize().ok()?.into_os_string()),
+        _ => Some(at(location.clone()).ok()?.name().into()),
+    };
+    identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
 pub fn locate(url: &str, directory: &Path) -> Result<Location> {

@@ -2,7 +2,7 @@
 
 mod live;
 mod replay;
-mod served;
+pub mod served;
 
 use std::path::Path;
 

@@ -25,11 +25,15 @@ pub struct Served {
 
 impl Served {
     pub fn start(rowcast: &Path, source_url: &str) -> Self {
+        Self::with_config(rowcast, source_url, "")
+    }
+
+    pub fn with_config(rowcast: &Path, source_url: &str, more: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let config = directory.path().join("rowcast.toml");
         let text = format!(
             "admin_password = '{PASSWORD}'\nreader_timeout = '1h'\n\
-             [listen]\nsql = '127.0.0.1:0'\nhttp = '127.0.0.1:0'\n[sources.bench]\nurl = {}\n",
+             [listen]\nsql = '127.0.0.1:0'\nhttp = '127.0.0.1:0'\n[sources.bench]\nurl = {}\n{more}",
             json!(source_url)
         );
         fs::write(&config, text).unwrap();
@@ -119,7 +123,7 @@ impl Drop for Served {
     }
 }
 
-fn retry<T>(until: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn retry<T>(until: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(outcome) = attempt() {

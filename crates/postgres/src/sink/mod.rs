@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rowcast_apply::{Alteration, DatabaseSink, Failure, Layout, Missing, Outcome, Settings, Target, Updates};
 use rowcast_capture::Finding;
-use rowcast_model::{Error, ErrorKind, Result, Row, TableName};
+use rowcast_model::{Error, ErrorKind, LogId, Result, Row, TableName};
 use rowcast_sinks::{Context, Destination, Sink};
 
 pub use self::books::uninstall;
@@ -26,6 +26,7 @@ use self::origin::Origin;
 use self::sequences::Sequences;
 use self::table::{Known, Table};
 use crate::config::Config;
+use crate::install::slot_name;
 use crate::site::MANAGE_PATIENCE;
 use crate::site::attempts::is_about_the_data;
 use crate::site::link::{Access, Link};
@@ -173,6 +174,14 @@ impl Target for PostgresTarget {
 
     fn idle(&mut self) {
         self.origin.iter_mut().for_each(Origin::disconnect);
+    }
+
+    fn is_source_of(&mut self, log: LogId) -> Result<bool> {
+        Ok(self.link.one(&format!(
+            "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots
+                                    WHERE slot_name = '{}' AND database = current_database()))",
+            slot_name(log)
+        ))?)
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {

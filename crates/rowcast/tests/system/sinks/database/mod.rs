@@ -21,6 +21,7 @@ macro_rules! on_each_pair {
 
 mod crashes;
 mod harness;
+mod mishaps;
 mod postgres;
 mod refusals;
 mod rows;
