@@ -183,8 +183,10 @@ impl<T: Target> DatabaseSink<T> {
 }
 
 pub fn loops() -> Error {
-    Error::usage("the destination is the source itself, so each change would be captured and written for ever")
-        .with_fix("name another database")
+    Error::usage(
+        "the destination is the source itself, so each change would be captured and written for ever",
+    )
+    .with_fix("name another database")
 }
 
 fn begin(target: &mut impl Target) -> Result<Option<Position>> {

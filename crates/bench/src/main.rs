@@ -35,7 +35,12 @@ struct Options {
     #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
     workloads: Vec<Workload>,
     /// The measures of the sites part; `--memory` adds memory
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "backlog,triggers,small-sync,branches")]
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        default_value = "backlog,triggers,small-sync,branches,served-branches,transfers,idling"
+    )]
     measures: Vec<Measure>,
     /// Also measure Rowcast alone on ten times W2, on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]

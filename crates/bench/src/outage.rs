@@ -14,8 +14,11 @@ const ROWS_A_SECOND: u32 = 1000;
 pub fn run(plan: &Plan, seconds: u32) -> Report {
     let (source, destination) = (Database::dedicated(&["fsync = on"]), Database::dedicated(&["fsync = on"]));
     source.run("CREATE TABLE events (id bigserial PRIMARY KEY, note text)");
-    let sink = format!("[sinks.copy]\nurl = {}\nsnapshot = true\n", json!(destination.url()));
-    let served = Served::with_config(plan.rowcast, &source.url(), &sink);
+    let (from, to) = (json!(source.url()), json!(destination.url()));
+    let served = Served::with_config(
+        plan.rowcast,
+        &format!("[sources.a]\nurl = {from}\n[sinks.b]\nurl = {to}\nsnapshot = true\n"),
+    );
     let mut session = source.session();
     let mut write = || {
         let rows = format!("SELECT md5(i::text) FROM generate_series(1, {ROWS_A_SECOND}) i");
@@ -31,7 +34,8 @@ pub fn run(plan: &Plan, seconds: u32) -> Report {
         write();
         std::thread::sleep(Duration::from_secs(second.into()).saturating_sub(start.elapsed()));
         if second % 10 == 0 {
-            let held = source.value("SELECT (pg_current_wal_lsn() - restart_lsn)::text FROM pg_replication_slots");
+            let held =
+                source.value("SELECT (pg_current_wal_lsn() - restart_lsn)::text FROM pg_replication_slots");
             most_wal = most_wal.max(held.parse::<f64>().unwrap() / 1e6);
             most_memory = most_memory.max(served.resident_megabytes());
         }
@@ -50,7 +54,11 @@ pub fn run(plan: &Plan, seconds: u32) -> Report {
 
     let mut report = Report::default();
     let outage = format!("down for {seconds} s at {ROWS_A_SECOND} rows a second");
-    report.add(format!("{outage}: memory before, and at most"), format!("{before:.1} and {most_memory:.1} MB"), "level");
+    report.add(
+        format!("{outage}: memory before, and at most"),
+        format!("{before:.1} and {most_memory:.1} MB"),
+        "level",
+    );
     report.add("WAL that the source keeps for Rowcast, at most", format!("{most_wal:.0} MB"), "level");
     report.add("change log at the end", format!("{logged:.0} MB"), "");
     report.add("from the destination's return until it has all", format!("{caught_up:.1} s"), "");

@@ -4,19 +4,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::CertificateDer;
 use serde_json::{Value, json};
 use ureq::http::Response;
-use ureq::unversioned::resolver::DefaultResolver;
-use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
-use ureq::{Agent, Body, BodyReader, Proxy, ProxyProtocol};
+use ureq::{Agent, Body, BodyReader};
 
 use crate::endpoint::{Endpoint, escaped};
 use crate::retry::Backoff;
-use crate::tls::{self, TlsConnector};
+use crate::transport::{Trusted, agent};
 use crate::{Error, ErrorKind, ReadOptions, Reader, Result, SqlOutcome};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(600);
 /// Several heartbeats.
 const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -45,10 +41,8 @@ impl Client {
         if user.contains(':') {
             return Err(Error::new(ErrorKind::Usage, "HTTP cannot carry a user name that has a colon"));
         }
-        let trusted =
-            if endpoint.is_tls { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
         Ok(Self {
-            agent: agent(&endpoint, trusted)?,
+            agent: agent(&endpoint, Trusted::System, REUSE_CONNECTIONS_FOR)?,
             endpoint,
             authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))),
             retry_timeout: DEFAULT_RETRY_TIMEOUT,
@@ -64,7 +58,7 @@ impl Client {
             return Err(Error::new(ErrorKind::Usage, "a certificate is given, but the URL is not for TLS")
                 .with_fix("begin the URL with https://"));
         }
-        Ok(Self { agent: agent(&self.endpoint, tls::certificates(pem)?)?, ..self })
+        Ok(Self { agent: agent(&self.endpoint, Trusted::Pem(pem), REUSE_CONNECTIONS_FOR)?, ..self })
     }
 
     /// How long reads and acknowledgements go on trying in one outage: 10 minutes unless set, and for
@@ -178,19 +172,4 @@ impl fmt::Debug for Client {
 
 fn refusal(response: &Response<Body>, body: &[u8]) -> Error {
     Error::refused(response.status().as_u16(), response.headers().contains_key("retry-after"), body)
-}
-
-fn agent(endpoint: &Endpoint, trusted: Vec<CertificateDer<'static>>) -> Result<Agent> {
-    let is_http = |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
-    let config = Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .proxy(if endpoint.is_local { None } else { Proxy::try_from_env().filter(is_http) })
-        .user_agent(concat!("rowcast-client/", env!("CARGO_PKG_VERSION")))
-        .timeout_connect(Some(CONNECT_TIMEOUT))
-        .timeout_per_write(Some(DEFAULT_SILENCE_TIMEOUT))
-        .max_idle_age(REUSE_CONNECTIONS_FOR)
-        .build();
-    let plain = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
-    Ok(Agent::with_parts(config, plain.chain(TlsConnector::trusting(trusted)?), DefaultResolver::default()))
 }

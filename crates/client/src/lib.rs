@@ -29,6 +29,8 @@ mod reader;
 mod retry;
 mod sql;
 mod tls;
+#[doc(hidden)]
+pub mod transport;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};

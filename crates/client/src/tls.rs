@@ -31,11 +31,12 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
 pub struct TlsConnector(Arc<ClientConfig>);
 
 impl TlsConnector {
-    pub fn trusting(trusted: Vec<CertificateDer<'static>>) -> Result<Self> {
+    /// `None` trusts any server.
+    pub fn trusting(trusted: Option<Vec<CertificateDer<'static>>>) -> Result<Self> {
         #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and needs just a C compiler")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().cloned());
+        roots.add_parsable_certificates(trusted.iter().flatten().cloned());
         let verifier =
             Verifier { roots, pinned: trusted, algorithms: provider.signature_verification_algorithms };
         let config = ClientConfig::builder_with_provider(provider)
@@ -114,7 +115,7 @@ impl Transport for TlsTransport {
 struct Verifier {
     roots: RootCertStore,
     /// A server that proves it holds the key of one of these is trusted under any name.
-    pinned: Vec<CertificateDer<'static>>,
+    pinned: Option<Vec<CertificateDer<'static>>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -127,7 +128,7 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if !self.pinned.iter().any(|pinned| pinned == presented) {
+        if self.pinned.as_ref().is_some_and(|pinned| !pinned.contains(presented)) {
             let parsed = ParsedCertificate::try_from(presented)?;
             verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)?;
             verify_server_name(&parsed, name)?;

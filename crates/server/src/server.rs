@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rowcast_link::Gate;
 use rowcast_model::{Error, Result};
 use rowcast_streams::Instance;
 use tokio::net::TcpListener;
@@ -29,8 +30,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(instance: Arc<Instance>, settings: ServerSettings) -> Result<Self> {
-        let tls = settings.tls.as_ref().map(tls::load).transpose()?;
+    pub fn start(instance: Arc<Instance>, gate: Arc<Gate>, settings: ServerSettings) -> Result<Self> {
+        let (tls, certificate) = settings.tls.as_ref().map(tls::load).transpose()?.unzip();
+        let sites = http::Sites { gate, certificate: certificate.unwrap_or_default().into() };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(cores.min(MAX_NETWORK_THREADS))
@@ -43,7 +45,7 @@ impl Server {
         let (is_closing, closing) = watch::channel(false);
         let listeners = [
             runtime.spawn(sql::serve(sql_listener, instance.clone(), tls.clone(), settings.limits)),
-            runtime.spawn(http::serve(http_listener, instance.clone(), tls, settings.limits, closing)),
+            runtime.spawn(http::serve(http_listener, instance.clone(), tls, settings.limits, sites, closing)),
         ];
         Ok(Self { runtime, instance, sql_address, http_address, listeners, is_closing })
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use rowcast_model::{Error, Result};
 
+use crate::cells::{Cells, ColumnId, Known};
 use crate::engine::{Database, JournalRow, Operation};
 use crate::held::{self, Held};
 use crate::site::Site;
 use crate::spool::{BLOCK_ROWS, Spool};
 use crate::version::{LocalWrite, Version};
-use crate::{Journal, Key, SiteId, Table, TableId, Value};
+use crate::{Journal, Key, Policy, SiteId, Table, TableId, Value};
 
 pub(crate) fn absorb(db: &mut dyn Database, site: &mut Site) -> Result<()> {
     absorb_watching(db, site, &mut |_, _, _| {})
@@ -72,10 +73,13 @@ fn fold(
     by_key.sort_by(|a, b| a.0.cmp(&b.0));
     let rows: Vec<_> = by_key.chunk_by(|a, b| a.0 == b.0).collect();
     let keys: Vec<&Key> = rows.iter().map(|changes| &changes[0].0).collect();
-    let mut versions = Vec::with_capacity(rows.len());
+    let (mut versions, mut values) = (Vec::with_capacity(rows.len()), known_values(db, site, table, &keys)?);
     for (changes, mut held) in rows.iter().zip(held::load(db, table.id, &keys)?) {
         let is_new = held.is_none();
         watch(table.id, &changes[0].0, held.as_ref());
+        let now = values.remove(&changes[0].0);
+        let has_stayed = changes.iter().all(|(_, change)| change.operation != Operation::Delete);
+        let before = held.as_ref().filter(|_| now.is_some() && has_stayed).cloned();
         for (_, change) in *changes {
             let write = LocalWrite {
                 writer: site.writer(),
@@ -87,9 +91,34 @@ fn fold(
             };
             held = Some(Held::written(held.as_ref(), &write, site.next_cut()));
         }
+        if let Some((held, now)) = held.as_mut().filter(|held| !held.version.is_deleted).zip(now) {
+            let steps = |before: &Held| before.known.as_ref()?.steps_to(&now, table);
+            held.version.cells = before.and_then(|before| {
+                Some(Box::new(Cells::after(&before.version, &held.version, steps(&before)?)))
+            });
+            held.known = Some(now);
+        }
         versions.extend(held.map(|held| (&changes[0].0, held, is_new)));
     }
     held::store(db, table.id, versions.iter().map(|(key, held, is_new)| (*key, held, *is_new)))
+}
+
+/// Those of the rows that exist, if the table's changes are merged by column.
+fn known_values(
+    db: &mut dyn Database,
+    site: &Site,
+    table: &Table,
+    keys: &[&Key],
+) -> Result<BTreeMap<Key, Box<Known>>> {
+    let mut known = BTreeMap::new();
+    if table.policy == Policy::Merge {
+        let columns = ColumnId::all_of(table);
+        db.read_rows(table, keys, &mut |row| {
+            known.insert(table.shape.key_of(&row), Known::of(&site.plan, table, &columns, &row));
+            Ok(())
+        })?;
+    }
+    Ok(known)
 }
 
 fn nonce_of(change: &JournalRow) -> u32 {
@@ -99,27 +128,41 @@ fn nonce_of(change: &JournalRow) -> u32 {
     (mixed >> 32) as u32 | 1
 }
 
-/// Gives a version to each row that has none. The table's triggers must be committed already.
+/// Gives a version to each row that has none, and notes the values of rows that are merged. The table's triggers must be committed already.
 pub(crate) fn seed(db: &mut dyn Database, site: &mut Site, table: &Table) -> Result<()> {
     let route = table.route_by.as_ref().and_then(|column| table.shape.column(column));
-    let mut rows = Spool::new();
+    let (mut rows, columns) = (Spool::new(), ColumnId::all_of(table));
     db.scan_rows(table, &mut |row| {
-        rows.push(&((), (table.shape.key_of(&row), route.and_then(|column| address_in(row.get(column)?)))))
+        let known = (table.policy == Policy::Merge).then(|| Known::of(&site.plan, table, &columns, &row));
+        rows.push(&(
+            (),
+            (table.shape.key_of(&row), route.and_then(|column| address_in(row.get(column)?)), known),
+        ))
     })?;
     // After the scan, so that a row which it found and which is new has its journal row's version.
     absorb(db, site)?;
-    rows.for_each_group(BLOCK_ROWS, |(), mut rows: Vec<(Key, Option<SiteId>)>| {
+    rows.for_each_group(BLOCK_ROWS, |(), mut rows: Vec<(Key, Option<SiteId>, Option<Box<Known>>)>| {
         // SQLite lets several rows have a NULL key.
-        rows.sort_unstable();
+        rows.sort_unstable_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
         rows.dedup_by(|a, b| a.0 == b.0);
-        let known = db.versions(table.id, &rows.iter().map(|(key, _)| key).collect::<Vec<_>>())?;
-        let missing = rows.iter().zip(known).filter(|(_, known)| known.is_none());
-        let seeds: Vec<_> = missing
-            .map(|((key, address), _)| {
-                (key, Held::new(Version::seed(site.writer(), site.is_central(), *address), site.use_cut()))
-            })
-            .collect();
-        held::store(db, table.id, seeds.iter().map(|(key, held)| (*key, held, true)))
+        let present = held::load(db, table.id, &rows.iter().map(|(key, ..)| key).collect::<Vec<_>>())?;
+        let mut seeds = Vec::new();
+        for ((key, address, known), present) in rows.into_iter().zip(present) {
+            let lacks_values = |held: &Held| {
+                let is_outdated =
+                    |now: &Known| held.known.as_ref().is_none_or(|old| !old.covers_as_much_as(now));
+                !held.version.is_deleted && !held.is_evicted && known.as_deref().is_some_and(is_outdated)
+            };
+            match present {
+                Some(held) if lacks_values(&held) => seeds.push((key, Held { known, ..held }, false)),
+                Some(_) => {}
+                None => {
+                    let version = Version::seed(site.writer(), site.is_central(), address);
+                    seeds.push((key, Held { known, ..Held::new(version, site.use_cut()) }, true));
+                }
+            }
+        }
+        held::store(db, table.id, seeds.iter().map(|(key, held, is_new)| (key, held, *is_new)))
     })
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::held::Held;
 use crate::{Cut, Direction, SiteId, Table};
 
 /// Past this, receipts from the middle are forgotten. At worst that costs a merge.
@@ -30,7 +31,7 @@ pub(crate) type Cuts = BTreeMap<String, Cut>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Edge {
     pub is_to_parent: bool,
-    /// Tells a child from another database that was given its id.
+    /// Tells a child from another database that was given its id. It is 0 until the child has spoken.
     pub instance: u64,
     /// For a child: itself and all below it. For the parent: all others that it knows of.
     pub sites: BTreeSet<SiteId>,
@@ -70,6 +71,19 @@ impl Edge {
 
     pub fn leads_to(&self, address: Option<SiteId>) -> bool {
         self.is_to_parent || address.is_none_or(|address| self.sites.contains(&address))
+    }
+
+    pub fn is_unclaimed(&self) -> bool {
+        !self.is_to_parent && self.instance == 0
+    }
+
+    pub fn is_on_path(&self, held: &Held) -> bool {
+        !held.is_evicted && self.leads_to(held.version.address)
+    }
+
+    /// Whether a peer that has all up to `after` needs the row, or its eviction.
+    pub fn is_due(&self, held: &Held, after: Cut) -> bool {
+        self.is_on_path(held) || (!self.is_to_parent && held.moved_at > after)
     }
 
     /// The packages of which the peer may have applied the last.

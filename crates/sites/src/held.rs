@@ -3,6 +3,7 @@
 use rowcast_model::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::cells::Known;
 use crate::engine::{Database, StoredVersion, VersionFilter, VersionWrite};
 use crate::spool::{BLOCK_ROWS, Spool, decode, encode};
 use crate::version::{LocalWrite, Version, Writer};
@@ -17,6 +18,8 @@ pub(crate) struct Held {
     pub moved_at: Cut,
     /// Changes this site's writer for the row alone. See `written`.
     pub salt: u32,
+    /// Under the policy `merge`.
+    pub known: Option<Box<Known>>,
     #[serde(skip)]
     pub cut: Cut,
     #[serde(skip)]
@@ -25,7 +28,7 @@ pub(crate) struct Held {
 
 impl Held {
     pub fn new(version: Version, cut: Cut) -> Self {
-        Self { version, is_evicted: false, moved_at: Cut::default(), salt: 0, cut, source: None }
+        Self { version, is_evicted: false, moved_at: Cut::default(), salt: 0, known: None, cut, source: None }
     }
 
     pub fn written(before: Option<&Self>, write: &LocalWrite, cut: Cut) -> Self {
@@ -70,6 +73,16 @@ pub(crate) fn store<'a>(
     };
     let writes = rows.into_iter().map(write).collect::<Result<Vec<_>>>()?;
     if writes.is_empty() { Ok(()) } else { db.put_versions(table, &writes) }
+}
+
+/// For rows that were overwritten with no trigger firing, so that their next change counts whole.
+pub(crate) fn forget_values(db: &mut dyn Database, table: TableId, keys: &[&Key]) -> Result<()> {
+    let known = keys.iter().zip(load(db, table, keys)?).filter_map(|(key, held)| Some((*key, held?)));
+    let changed: Vec<_> = known
+        .filter(|(_, held)| held.known.is_some())
+        .map(|(key, held)| (key, Held { known: None, ..held }))
+        .collect();
+    store(db, table, changed.iter().map(|(key, held)| (*key, held, false)))
 }
 
 /// Stores again each version that `change` returns true for.

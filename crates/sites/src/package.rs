@@ -1,13 +1,14 @@
 //! What one site tells a neighbour.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::apply::Arrivals;
 use crate::edge::{Generation, Receipt};
+use crate::exchange::Introduction;
 use crate::version::Version;
-use crate::{Key, Plan, Row, Script, SiteId, TableId};
+use crate::{Key, Plan, Row, Script, SiteId, SiteReport, TableId};
 
 /// Where the sender stands. It heads a package, or goes alone as a greeting or an acknowledgement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,23 +67,38 @@ pub(crate) struct Entry {
 
 /// One consistent cut of a site: every row that its neighbour has not acknowledged.
 pub struct Package {
-    pub(crate) header: Header,
-    /// For a child that may lack them.
-    pub(crate) plan: Option<(Plan, Vec<Script>)>,
-    pub(crate) has_every_journal: bool,
-    pub(crate) tables: BTreeSet<TableId>,
+    pub(crate) manifest: Manifest,
     pub(crate) rows: Arrivals,
 }
 
+/// All of a package but its rows.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub header: Header,
+    pub made_micros: i64,
+    /// For a child that may lack them.
+    pub plan: Option<(Plan, Vec<Script>)>,
+    /// For a child that has yet to join.
+    pub introduction: Option<Introduction>,
+    /// From a child that is reached by file.
+    pub reports: Vec<SiteReport>,
+    pub has_every_journal: bool,
+    pub tables: BTreeMap<TableId, TableRows>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableRows {
+    pub table: String,
+    pub rows: u64,
+}
+
+impl Manifest {
+    pub fn rows(&self) -> u64 {
+        self.tables.values().fold(0, |sum, table| sum.saturating_add(table.rows))
+    }
+}
+
 impl Package {
-    pub fn from(&self) -> SiteId {
-        self.header.from
-    }
-
-    pub fn to(&self) -> SiteId {
-        self.header.to
-    }
-
     pub fn rows(&self) -> u64 {
         self.rows.len()
     }

@@ -9,7 +9,7 @@ use crate::engine::{ConflictFilter, Database};
 use crate::record::{Kind, Loser, PARKED};
 use crate::site::{Site, look};
 use crate::spool::{BLOCK_ROWS, Spool};
-use crate::version::Mark;
+use crate::version::Version;
 use crate::{Key, Plan, TableId, held};
 
 /// Changes that refer to a key which has collided must be parked too.
@@ -55,7 +55,7 @@ struct Retrial {
     /// Replaced by a later change that is parked too.
     replaced: Spool<((), i64)>,
     /// Not tried now: another change of the row is, or the table's columns have changed since.
-    waiting: Spool<(TableId, (i64, Key, Mark))>,
+    waiting: Spool<(TableId, (i64, Key, Version))>,
 }
 
 impl Retrial {
@@ -88,15 +88,15 @@ impl Retrial {
             changes.chunk_by(|(_, a), (_, b)| (a.table, &a.entry.key) == (b.table, &b.entry.key))
         {
             for (place, (id, loser)) in of_one_row.iter().enumerate() {
-                let (entry, mark) = (&loser.entry, loser.entry.version.mark);
-                if of_one_row[..place].iter().any(|(_, later)| later.entry.version.has_seen(mark)) {
+                let (entry, version) = (&loser.entry, &loser.entry.version);
+                if of_one_row[..place].iter().any(|(_, later)| later.entry.version.has_seen_whole(version)) {
                     self.replaced.push(&((), *id))?;
                 } else if place == 0 && plan.table(loser.table).is_some_and(|table| loser.fits(table)) {
                     self.tables.insert(loser.table);
                     let arrival = Arrival { entry: entry.clone(), parked_id: Some(*id) };
                     self.arrivals.push(&(Origin { table: loser.table, source: loser.source }, arrival))?;
                 } else {
-                    self.waiting.push(&(loser.table, (*id, entry.key.clone(), mark)))?;
+                    self.waiting.push(&(loser.table, (*id, entry.key.clone(), version.clone())))?;
                 }
             }
         }
@@ -119,10 +119,10 @@ impl Frame for Retrial {
         self.replaced.for_each_group(BLOCK_ROWS, |(), ids| db.delete_conflicts(&ids))?;
         self.waiting.for_each_group(BLOCK_ROWS, |table, changes| {
             let locals = held::load(db, table, &changes.iter().map(|(_, key, _)| key).collect::<Vec<_>>())?;
-            let replaced = changes.iter().zip(locals).filter(|((_, _, mark), local)| {
+            let replaced = changes.iter().zip(locals).filter(|((_, _, version), local)| {
                 // One of this site's own, lost in a restore, waits for its turn and is then kept as a conflict.
-                mark.writer.site != site.id()
-                    && local.as_ref().is_some_and(|local| local.version.has_seen(*mark))
+                version.mark.writer.site != site.id()
+                    && local.as_ref().is_some_and(|local| local.version.has_seen_whole(version))
             });
             db.delete_conflicts(&replaced.map(|((id, _, _), _)| *id).collect::<Vec<_>>())
         })

@@ -76,11 +76,17 @@ pub struct Table {
     pub has_own_triggers: bool,
     pub has_surrogate: bool,
     pub policy: Policy,
+    /// Under the policy `merge`, the columns whose concurrent changes add up.
+    pub counters: Vec<String>,
 }
 
 impl Table {
     pub fn name(&self) -> &str {
         &self.shape.name
+    }
+
+    pub fn is_counter(&self, column: &str) -> bool {
+        self.counters.iter().any(|counter| counter == column)
     }
 
     pub fn is_routed(&self) -> bool {
@@ -104,6 +110,7 @@ pub enum Policy {
     Latest,
     Central,
     Manual,
+    Merge,
 }
 
 /// A journal and its ledger. Each has an archive, named as it is with `_OLD` at the end.

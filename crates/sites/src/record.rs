@@ -27,6 +27,8 @@ pub(crate) enum Kind {
     Repair,
     /// A change that was pending when its table lost its versions.
     Upgrade,
+    /// A change that its sender's token does not allow.
+    Refused,
 }
 
 impl Kind {
@@ -37,6 +39,7 @@ impl Kind {
             Self::KeyCollision => "key_collision",
             Self::Repair => "repair",
             Self::Upgrade => "upgrade",
+            Self::Refused => "refused",
         }
     }
 }
@@ -76,7 +79,7 @@ impl Loser {
     ) -> Result<Conflict> {
         let status = match kind {
             Kind::Conflict if table.policy == Policy::Manual => OPEN,
-            Kind::Upgrade => OPEN,
+            Kind::Upgrade | Kind::Refused => OPEN,
             Kind::Conflict | Kind::Repair => SETTLED,
             Kind::Constraint | Kind::KeyCollision => PARKED,
         };

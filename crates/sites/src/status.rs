@@ -2,12 +2,12 @@ use rowcast_capture::Finding;
 use rowcast_model::Result;
 use serde::Serialize;
 
-use crate::SiteId;
 use crate::engine::{Database, Purpose};
 use crate::exchange::scan_pending;
 use crate::manage::misfits;
 use crate::record::{OPEN, PARKED, RESOLVED, SETTLED};
 use crate::site::{Membership, Site, look, transact};
+use crate::{SiteId, SiteReport, reports};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Status {
@@ -25,6 +25,8 @@ pub struct Status {
     /// How many upgrades it has run.
     pub schema_version: u64,
     pub edges: Vec<EdgeStatus>,
+    /// Every site below it, however deep, as last heard of.
+    pub sites: Vec<SiteReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -73,6 +75,7 @@ pub fn status(db: &mut dyn Database) -> Result<Status> {
             open_conflicts,
             tables: site.plan.tables.len() as u64,
             schema_version: site.plan.upgrades,
+            sites: reports::below(db, &site, &edges.iter().map(|edge| (edge.site, edge.pending)).collect())?,
             edges,
         })
     })

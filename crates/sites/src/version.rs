@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::SiteId;
+use crate::cells::Cells;
 
 /// One history of writes. A site that is restored from a backup starts another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,6 +18,13 @@ pub(crate) struct Writer {
 pub(crate) struct Mark {
     pub writer: Writer,
     pub count: i64,
+}
+
+impl Mark {
+    /// Not by epoch: a restored site reads again a write that its backup had yet to send.
+    pub fn is_same_write(self, other: Self) -> bool {
+        (self.writer.site, self.count) == (other.writer.site, other.count)
+    }
 }
 
 /// Ordered field by field. A write always gets a stamp above the one that it replaces.
@@ -42,6 +50,8 @@ pub(crate) struct Version {
     pub address: Option<SiteId>,
     /// The row has had another address.
     pub has_moved: bool,
+    /// Under the policy `merge`, if some columns are from other writes.
+    pub cells: Option<Box<Cells>>,
 }
 
 /// A write at this site.
@@ -76,6 +86,7 @@ impl Version {
             is_deleted: false,
             address,
             has_moved: false,
+            cells: None,
         }
     }
 
@@ -100,6 +111,7 @@ impl Version {
             is_deleted: write.is_delete,
             address: write.address,
             has_moved: same_row.is_some_and(|before| before.has_moved || before.address != write.address),
+            cells: None,
         };
         before.into_iter().for_each(|before| version.learn_from(before));
         version
@@ -113,6 +125,12 @@ impl Version {
         self.count_of(mark.writer).is_some_and(|count| count >= mark.count)
     }
 
+    /// Every write that the other's row is made of.
+    pub fn has_seen_whole(&self, other: &Self) -> bool {
+        self.has_seen(other.mark)
+            && other.cells.iter().flat_map(|cells| cells.marks()).all(|mark| self.has_seen(mark))
+    }
+
     pub fn knows_all_of(&self, other: &Self) -> bool {
         other.seen.iter().chain([&other.mark]).all(|mark| self.has_seen(*mark))
     }
@@ -120,7 +138,7 @@ impl Version {
     /// Whether this has seen the other, and the other this. Each has if one was lifted over a delete while
     /// it was itself replaced elsewhere; then only the one that knows more counts.
     pub fn knowledge_between(&self, other: &Self) -> (bool, bool) {
-        match (self.has_seen(other.mark), other.has_seen(self.mark)) {
+        match (self.has_seen_whole(other), other.has_seen_whole(self)) {
             (true, true) if self.mark != other.mark => {
                 match (self.knows_all_of(other), other.knows_all_of(self)) {
                     (false, false) => (true, true),
@@ -137,21 +155,21 @@ impl Version {
     }
 
     pub fn learn_from(&mut self, other: &Self) {
-        for mark in other.seen.iter().chain([&other.mark]) {
-            if !self.has_seen(*mark) {
-                self.seen.retain(|known| known.writer != mark.writer);
-                self.seen.push(*mark);
-            }
+        other.seen.iter().chain([&other.mark]).for_each(|mark| self.learn(*mark));
+    }
+
+    fn learn(&mut self, mark: Mark) {
+        if !self.has_seen(mark) {
+            self.seen.retain(|known| known.writer != mark.writer);
+            self.seen.push(mark);
         }
     }
 
     /// Whether each was inserted in ignorance of the other.
     pub fn is_stranger_to(&self, other: &Self) -> bool {
-        // Not by epoch: a restored site reads again an insert that its backup had yet to send.
-        let differ = |a: Mark, b: Mark| (a.writer.site, a.count) != (b.writer.site, b.count);
         self.birth
             .zip(other.birth)
-            .is_some_and(|(own, its)| differ(own, its) && !self.has_seen(its) && !other.has_seen(own))
+            .is_some_and(|(own, its)| !own.is_same_write(its) && !self.has_seen(its) && !other.has_seen(own))
     }
 
     /// Gives it the least stamp that beats the other's.
@@ -169,6 +187,11 @@ impl Version {
             let mark = Mark { writer: new, ..self.mark };
             self.birth = self.birth.map(|birth| if birth == self.mark { mark } else { birth });
             self.mark = mark;
+        }
+        if let Some(mut cells) = self.cells.take() {
+            cells.disown(old, new);
+            cells.marks().filter(|mark| mark.writer == new).for_each(|mark| self.learn(mark));
+            self.cells = Some(cells);
         }
     }
 }

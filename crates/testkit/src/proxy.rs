@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 pub struct Proxy {
     port: u16,
@@ -15,12 +16,24 @@ pub struct Proxy {
 struct Shared {
     links: Mutex<Vec<Arc<Link>>>,
     is_closed: AtomicBool,
+    conditions: Arc<Conditions>,
+}
+
+#[derive(Default)]
+struct Conditions {
+    delay_micros: AtomicU64,
+    /// Zero is never.
+    cut_after_bytes: AtomicU64,
+    bytes: AtomicU64,
+    writes: AtomicU64,
 }
 
 struct Link {
     client: TcpStream,
     server: TcpStream,
     is_stalled: AtomicBool,
+    bytes: AtomicU64,
+    conditions: Arc<Conditions>,
 }
 
 impl Proxy {
@@ -34,7 +47,7 @@ impl Proxy {
                 listener.incoming().flatten().take_while(|_| !shared.is_closed.load(Ordering::SeqCst))
             {
                 if let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) {
-                    shared.links.lock().unwrap().push(Link::open(client, server));
+                    shared.links.lock().unwrap().push(Link::open(client, server, shared.conditions.clone()));
                 }
             }
         });
@@ -48,6 +61,26 @@ impl Proxy {
     /// Closes the present connections, so that both ends know. New ones work.
     pub fn cut(&self) {
         self.shared.links.lock().unwrap().drain(..).for_each(|link| link.close());
+    }
+
+    /// From now on, closes each connection once it has carried so much.
+    pub fn cut_each_after(&self, bytes: u64) {
+        self.shared.conditions.cut_after_bytes.store(bytes, Ordering::SeqCst);
+    }
+
+    /// From now on, holds back all that is sent.
+    pub fn delay(&self, time: Duration) {
+        self.shared.conditions.delay_micros.store(time.as_micros() as u64, Ordering::SeqCst);
+    }
+
+    /// Both ways, without the headers of TCP and IP.
+    pub fn bytes(&self) -> u64 {
+        self.shared.conditions.bytes.load(Ordering::SeqCst)
+    }
+
+    /// How many lots those bytes came in.
+    pub fn writes(&self) -> u64 {
+        self.shared.conditions.writes.load(Ordering::SeqCst)
     }
 
     /// Makes the present connections lose all that is sent, and tells neither end. New ones work.
@@ -71,9 +104,15 @@ impl Drop for Proxy {
 }
 
 impl Link {
-    fn open(client: TcpStream, server: TcpStream) -> Arc<Self> {
+    fn open(client: TcpStream, server: TcpStream, conditions: Arc<Conditions>) -> Arc<Self> {
         let _ = (client.set_nodelay(true), server.set_nodelay(true));
-        let link = Arc::new(Self { client, server, is_stalled: AtomicBool::new(false) });
+        let link = Arc::new(Self {
+            client,
+            server,
+            is_stalled: AtomicBool::new(false),
+            bytes: AtomicU64::new(0),
+            conditions,
+        });
         let (up, down) = (Arc::clone(&link), Arc::clone(&link));
         thread::spawn(move || up.forward(&up.client, &up.server));
         thread::spawn(move || down.forward(&down.server, &down.client));
@@ -83,6 +122,15 @@ impl Link {
     fn forward(&self, mut from: &TcpStream, mut to: &TcpStream) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            let Conditions { delay_micros, cut_after_bytes, bytes, writes } = &*self.conditions;
+            thread::sleep(Duration::from_micros(delay_micros.load(Ordering::SeqCst)));
+            bytes.fetch_add(length as u64, Ordering::SeqCst);
+            writes.fetch_add(1, Ordering::SeqCst);
+            if (1..=self.bytes.fetch_add(length as u64, Ordering::SeqCst))
+                .contains(&cut_after_bytes.load(Ordering::SeqCst))
+            {
+                break;
+            }
             if !self.is_stalled.load(Ordering::SeqCst) && to.write_all(&buffer[..length]).is_err() {
                 break;
             }

@@ -9,7 +9,7 @@ use super::site::{Rowcast, Site};
 use crate::measure::Cost;
 use crate::streams::{Plan, Report, median};
 
-const CHANGES: u64 = 100_000;
+pub const CHANGES: u64 = 100_000;
 const CHANGES_FOR_MEMORY: u64 = 5_000_000;
 
 pub fn beside_bucardo(plan: &Plan, server: &Arc<Server>, bucardo: &Bucardo, report: &mut Report) {
@@ -55,7 +55,7 @@ pub fn memory(plan: &Plan, server: &Arc<Server>, report: &mut Report) {
 }
 
 /// Inserts rows with ids above `after`, updates a tenth of them, and says how many rows that made.
-fn write(site: &Site, after: u64, changes: u64) -> u64 {
+pub fn write(site: &Site, after: u64, changes: u64) -> u64 {
     let updates = changes / 11;
     let rows = changes - updates;
     site.insert(after + 1..=after + rows);

@@ -3,6 +3,7 @@
 mod backlog;
 mod branches;
 mod bucardo;
+mod links;
 mod site;
 mod small_sync;
 mod writes;
@@ -22,6 +23,9 @@ pub enum Measure {
     Triggers,
     SmallSync,
     Branches,
+    ServedBranches,
+    Transfers,
+    Idling,
     Memory,
 }
 
@@ -39,6 +43,9 @@ pub fn run(plan: &Plan, measures: &[Measure]) -> Report {
             Measure::Triggers => writes::beside_bucardo(plan, server, &bucardo, &mut report),
             Measure::SmallSync => small_sync::run(plan, server, &mut report),
             Measure::Branches => branches::run(plan, server, &mut report),
+            Measure::ServedBranches => links::many_branches(plan, server, &mut report),
+            Measure::Transfers => links::transfers(plan, server, &mut report),
+            Measure::Idling => links::idling(plan, server, &mut report),
             Measure::Memory => backlog::memory(plan, server, &mut report),
         }
         eprintln!("sites: {measure:?} took {:.0} s, with its set-up", start.elapsed().as_secs_f64());

@@ -25,16 +25,16 @@ pub struct Served {
 
 impl Served {
     pub fn start(rowcast: &Path, source_url: &str) -> Self {
-        Self::with_config(rowcast, source_url, "")
+        Self::with_config(rowcast, &format!("[sources.bench]\nurl = {}\n", json!(source_url)))
     }
 
-    pub fn with_config(rowcast: &Path, source_url: &str, more: &str) -> Self {
+    /// `more` goes on from the keys of `[listen]`.
+    pub fn with_config(rowcast: &Path, more: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let config = directory.path().join("rowcast.toml");
         let text = format!(
             "admin_password = '{PASSWORD}'\nreader_timeout = '1h'\n\
-             [listen]\nsql = '127.0.0.1:0'\nhttp = '127.0.0.1:0'\n[sources.bench]\nurl = {}\n{more}",
-            json!(source_url)
+             [listen]\nsql = '127.0.0.1:0'\nhttp = '127.0.0.1:0'\n{more}"
         );
         fs::write(&config, text).unwrap();
         // It must not outlive a benchmark that is killed.
@@ -53,6 +53,10 @@ impl Served {
         });
         served.url = format!("http://{address}");
         served
+    }
+
+    pub fn http_port(&self) -> u16 {
+        self.url.rsplit(':').next().unwrap().parse().unwrap()
     }
 
     /// The first value of the last statement's first row, or null.
@@ -106,8 +110,16 @@ impl Served {
     }
 
     pub fn resident_megabytes(&self) -> f64 {
+        self.megabytes("VmRSS:")
+    }
+
+    pub fn peak_megabytes(&self) -> f64 {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 }

@@ -1,5 +1,6 @@
 //! Commands and flags.
 
+mod links;
 mod pipe;
 mod server;
 mod sites;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use rowcast_model::{FilterLists, NameList, PatternList, Result};
 
+pub use self::links::*;
 pub use self::pipe::*;
 pub use self::server::*;
 pub use self::sites::*;

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use rowcast_model::{NameList, UnixMicros};
 use rowcast_sites::SiteId;
 
-use super::URL_HELP;
+use super::{LinkFlags, PackageCommand, TokenArguments, URL_HELP};
 use crate::sites::typed;
 
 const OTHER_HELP: &str = "The other database, in the same forms";
@@ -24,8 +24,14 @@ pub enum SitesCommand {
 
     /// Sync a site and its parent, both ways; exit 1 while a change is parked
     #[command(after_help = "Examples:\n  rowcast sync store.db postgres://app@hq/shop\n  \
-                            rowcast sync store.db hq.db --watch --every 5s")]
+                            rowcast sync store.db https://hq.example.com:7480 --watch")]
     Sync(SyncArguments),
+
+    /// Sync an edge by file
+    #[command(subcommand)]
+    #[command(after_help = "Example:\n  rowcast package export hq.db --to 7 -o to7.rcpkg\n  \
+                            rowcast package import store7.db to7.rcpkg")]
+    Package(PackageCommand),
 
     /// Look after a site's journals
     #[command(subcommand, after_help = "Example:\n  rowcast journal cleanup hq.db")]
@@ -63,17 +69,34 @@ pub enum SiteCommand {
     AddTables(AddTablesArguments),
 
     /// Add a site below a parent, make its tables and load them; run it again to resume
-    #[command(after_help = "Example:\n  rowcast site join store7.db --id 7 --parent postgres://app@hq/shop")]
+    #[command(
+        after_help = "Examples:\n  rowcast site join store7.db --id 7 --parent postgres://app@hq/shop\n  \
+                            rowcast site join store7.db --parent https://hq.example.com:7480 --token TOKEN\n  \
+                            rowcast site join store7.db --parent first.rcpkg --token TOKEN"
+    )]
     Join {
         #[command(flatten)]
         site: SiteArguments,
-        /// The new site's number, which no other site of the tree has
+        /// The new site's number, which no other site of the tree has [default: the token's]
         #[arg(long, value_name = "N")]
-        id: SiteId,
-        /// The database of the site above it
+        id: Option<SiteId>,
+        /// The site above it: its database, its server, or a package that it has exported for this site
         #[arg(long, value_name = "URL")]
         parent: String,
+        #[command(flatten)]
+        link: LinkFlags,
     },
+
+    /// Print the token with which a child reaches this site over HTTPS or by file, or revoke it
+    #[command(
+        after_help = "Examples:\n  rowcast site token hq.db --id 7\n  rowcast site token hq.db --id 2 --below 20-29\n  \
+                            rowcast site token hq.db --id 7 --revoke"
+    )]
+    Token(TokenArguments),
+
+    /// After a restore, let the children that have tokens give back what this site has lost
+    #[command(after_help = "Example:\n  rowcast site restored postgres://app@hq/shop")]
+    Restored(SiteArguments),
 
     /// Take a site out of its tree, after a last sync; it keeps its rows
     #[command(after_help = "Examples:\n  rowcast site leave store7.db --parent postgres://app@hq/shop\n  \
@@ -87,9 +110,11 @@ pub enum SiteCommand {
         /// Retire this child of the site instead, without what it has yet to send
         #[arg(long, value_name = "N")]
         id: Option<SiteId>,
+        #[command(flatten)]
+        link: LinkFlags,
     },
 
-    /// Show a site's neighbours, and what is pending, parked or in conflict
+    /// Show a site's neighbours and all sites below it, and what is pending, parked or in conflict
     #[command(after_help = "Example:\n  rowcast site status store7.db --json")]
     Status(SiteArguments),
 
@@ -146,6 +171,9 @@ pub struct AddTablesArguments {
     /// Which of two conflicting changes wins [default: latest]
     #[arg(long, value_enum, value_name = "POLICY")]
     pub conflict: Option<PolicyChoice>,
+    /// Add up concurrent changes of this column; its table gets the policy merge
+    #[arg(long, value_name = "TABLE.COLUMN")]
+    pub counter: Vec<NameList>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -165,13 +193,15 @@ pub enum PolicyChoice {
     Central,
     /// The later change, and the conflict stays open until someone resolves it
     Manual,
+    /// Changes of different columns both stand; in one column, the later
+    Merge,
 }
 
 #[derive(Args)]
 pub struct SyncArguments {
     #[arg(help = URL_HELP)]
     pub a: String,
-    /// Its parent, or one of its children
+    /// Its parent or one of its children, or the https:// URL of its parent's server
     pub b: String,
     /// Only the tables of these journals; '' is the main one
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -179,9 +209,11 @@ pub struct SyncArguments {
     /// Keep syncing, also through outages, until interrupted
     #[arg(long)]
     pub watch: bool,
-    /// The pause between syncs
-    #[arg(long, value_name = "TIME", default_value = "1s", requires = "watch", value_parser = typed::interval)]
-    pub every: Duration,
+    /// The pause between syncs [default: 1s]; over HTTPS, between looks for something to sync [default: 200ms]
+    #[arg(long, value_name = "TIME", requires = "watch", value_parser = typed::interval)]
+    pub every: Option<Duration>,
+    #[command(flatten)]
+    pub link: LinkFlags,
     /// Report as JSON; with --watch, a line for each sync that moved something
     #[arg(long)]
     pub json: bool,

@@ -85,6 +85,7 @@ impl<'a> Section<'a> {
                     ["sources", ..] => "sources.NAME",
                     ["sinks", _] => "sinks.NAME",
                     ["sites", _, "journals", ..] => "sites.NAME.journals.JOURNAL",
+                    ["sites", _, "folders", ..] => "sites.NAME.folders.ID",
                     ["sites", ..] => "sites.NAME",
                     _ => &name,
                 };

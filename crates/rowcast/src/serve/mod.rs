@@ -64,11 +64,12 @@ impl Serving {
         }
         let instance = Instance::open(settings)?;
         let started = instance.with_reserve(|| AddressFile::claim(&data_dir)).and_then(|mut address_file| {
-            let server = Server::start(instance.clone(), listen)?;
+            let schedules = Schedules::start(sites)?;
+            let server = Server::start(instance.clone(), schedules.gate.clone(), listen)?;
             let (sql, http) = (server.sql_address(), server.http_address());
             let addresses = Addresses { sql, http, tls, pid: std::process::id() };
             instance.with_reserve(|| address_file.publish(addresses))?;
-            Ok(Self { addresses, server, address_file, schedules: Schedules::start(sites)? })
+            Ok(Self { addresses, server, address_file, schedules })
         });
         let serving = started.inspect_err(|_| instance.shut_down())?;
 

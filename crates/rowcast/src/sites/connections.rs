@@ -27,6 +27,10 @@ impl Connections {
         Self { idle: Mutex::default(), stop }
     }
 
+    pub fn stop(&self) -> &StopFlag {
+        &self.stop
+    }
+
     pub fn sync(&self, a: &Location, b: &Location, journals: &Journals) -> Result<SyncReport> {
         self.with(a, &mut |a| self.with(b, &mut |b| rowcast_sites::sync(&mut **a, &mut **b, journals)))
     }
@@ -44,7 +48,11 @@ impl Connections {
     }
 
     /// After an error the connection is closed.
-    fn with<T>(&self, location: &Location, work: &mut dyn FnMut(&mut Connection) -> Result<T>) -> Result<T> {
+    pub fn with<T>(
+        &self,
+        location: &Location,
+        work: &mut dyn FnMut(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
         let mut connection = self.take(location).map_or_else(|| location.connect(&self.stop), Ok)?;
         let done = work(&mut connection)?;
         if !matches!(location, Location::Sqlite(_)) {

@@ -25,12 +25,11 @@ impl Location {
 
     /// Relative paths start at `directory`. It finds what is wrong with the URL, and does not connect.
     pub fn of_site(url: &str, directory: &Path) -> Result<Self> {
-        let scheme = url.trim_start().split_once("://").unwrap_or_default().0.to_ascii_lowercase();
-        if matches!(scheme.as_str(), "http" | "https") {
+        if super::upstream::is_server_url(url) {
             return Err(Error::usage(
-                "reaching a site over HTTPS is not supported by this version of Rowcast",
+                "only a site's parent can be reached over HTTPS, and only to join it or to sync",
             )
-            .with_fix("give the URL of its database, such as postgres://USER:PASSWORD@HOST/NAME"));
+            .with_fix("give the URL of a database here, such as postgres://USER:PASSWORD@HOST/NAME"));
         }
         let location = sources::locate(url, directory)?;
         if let Self::Postgres(url) = &location {

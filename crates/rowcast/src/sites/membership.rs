@@ -1,16 +1,21 @@
 //! `site init`, `site join` and `site leave`.
 
+use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use rowcast_capture::{Finding, StopFlag};
+use rowcast_link::Link;
 use rowcast_model::{Error, Result};
-use rowcast_sites::{Journals, Membership, SiteId, SyncReport};
+use rowcast_sites::engine::Database;
+use rowcast_sites::{Journals, Membership, Sealed, SiteId, SyncReport, Token};
 use serde_json::json;
 
 use super::location::{self, Connection};
 use super::output::{count, report, tell, with_progress};
-use super::sync;
-use crate::cli::SiteArguments;
+use super::upstream::{Upstream, again_if_lost};
+use super::{packages, sync};
+use crate::cli::{LinkFlags, SiteArguments};
 use crate::console::printable;
 use crate::sources::Location;
 
@@ -25,15 +30,60 @@ pub fn init(arguments: &SiteArguments, id: SiteId) -> Result<()> {
     report(arguments.json, &json!({ "id": id }), &text)
 }
 
-pub fn join(arguments: &SiteArguments, id: SiteId, parent_url: &str) -> Result<()> {
-    let (location, parent_location) = (Location::typed(&arguments.url)?, Location::typed(parent_url)?);
-    let stop = StopFlag::default();
-    let mut parent = parent_location.connect(&stop)?;
+/// What a new site is loaded from.
+enum Origin {
+    Database(Connection, Option<String>, SiteId),
+    Server(Arc<Link>, Token),
+    File(Sealed<File>, Token),
+}
+
+impl Origin {
+    fn open(parent: &Upstream, id: Option<SiteId>, flags: &LinkFlags) -> Result<Self> {
+        let token = || match flags.token.parse()? {
+            Some(token) if id.is_none_or(|id| id == token.edge.child) => Ok(token),
+            Some(token) => Err(Error::usage(format!("the token is for site {}", token.edge.child))
+                .with_fix("leave --id out")),
+            None => Err(Error::usage("a join over HTTPS or from a file needs --token")
+                .with_fix("give what `rowcast site token PARENT --id N` prints")),
+        };
+        Ok(match parent {
+            Upstream::Server(server) => Self::Server(server.link.clone(), token()?),
+            Upstream::Database(Location::Sqlite(path))
+                if File::open(path).is_ok_and(rowcast_sites::is_package) =>
+            {
+                Self::File(packages::open(path, flags.settings().max_package_size)?, token()?)
+            }
+            Upstream::Database(location) => {
+                let id = id.ok_or_else(|| Error::usage("the new site has no id").with_fix("add --id N"))?;
+                Self::Database(location.connect(&StopFlag::default())?, location.lasting_url(), id)
+            }
+        })
+    }
+
+    fn load(self, site: &mut dyn Database) -> Result<SyncReport> {
+        match self {
+            Self::Database(mut parent, hint, id) => rowcast_sites::join(site, id, &mut *parent, hint),
+            Self::Server(link, token) => again_if_lost(|| {
+                link.with_remote(&token, &StopFlag::default(), |remote| {
+                    rowcast_sites::join_remote(site, remote, link.url().into())
+                })
+            }),
+            Self::File(package, token) => rowcast_sites::join_from_file(site, package, &token),
+        }
+    }
+}
+
+pub fn join(
+    arguments: &SiteArguments,
+    id: Option<SiteId>,
+    parent_url: &str,
+    flags: &LinkFlags,
+) -> Result<()> {
+    let (location, parent) = (Location::typed(&arguments.url)?, sync::upstream(parent_url, flags)?);
+    let origin = Origin::open(&parent, id, flags)?;
     let is_new_file = matches!(&location, Location::Sqlite(path) if path.symlink_metadata().is_err());
-    let mut site = location.connect_or_create(&stop)?;
-    let joined = with_progress(&format!("loading site {id} from {}", parent.location()), || {
-        rowcast_sites::join(&mut *site, id, &mut *parent, parent_location.lasting_url())
-    });
+    let mut site = location.connect_or_create(&StopFlag::default())?;
+    let joined = with_progress(&format!("loading {}", site.location()), || origin.load(&mut *site));
     let joined = match (joined, &location) {
         (Err(error), Location::Sqlite(path)) if is_new_file => {
             remove_unless_begun(site, path);
@@ -42,11 +92,12 @@ pub fn join(arguments: &SiteArguments, id: SiteId, parent_url: &str) -> Result<(
         (joined, _) => joined?,
     };
     tell(&joined.findings);
-    let text = format!("{} is site {id}, below site {}", printable(&site.location()), joined.parent);
+    let text =
+        format!("{} is site {}, below site {}", printable(&site.location()), joined.child, joined.parent);
     report(arguments.json, &joined, &format!("{text}\n{}", sync::describe(&joined)))?;
     // What other sites have parked at the parent is no failure of this join.
     let own = SyncReport { parked_at_parent: joined.parked_from_child, ..joined };
-    sync::require_none_parked(&own, (&mut *site, &location), &parent_location)
+    sync::require_none_parked(&own, (&mut *site, &location), &parent)
 }
 
 /// A join that the parent has accepted can resume, so its file stays.
@@ -63,14 +114,14 @@ fn remove_unless_begun(mut site: Connection, path: &Path) {
     }
 }
 
-pub fn leave(arguments: &SiteArguments, parent_url: Option<&str>) -> Result<()> {
+pub fn leave(arguments: &SiteArguments, parent_url: Option<&str>, flags: &LinkFlags) -> Result<()> {
     let location = Location::typed(&arguments.url)?;
-    let named_parent = parent_url.map(Location::typed).transpose()?;
+    let named_parent = parent_url.map(|url| sync::upstream(url, flags)).transpose()?;
     let mut site = location.connect(&StopFlag::default())?;
     let mut status = rowcast_sites::status(&mut *site)?;
     if status.state != Membership::Left {
         rowcast_sites::leave(&mut *site)?;
-        let parent = named_parent.map_or_else(|| remembered_parent(status.parent_hint.as_deref()), Ok);
+        let parent = named_parent.map_or_else(|| remembered_parent(status.parent_hint.as_deref(), flags), Ok);
         match parent.and_then(|parent| last_sync(&mut site, &parent)) {
             Ok(synced) => tell(&synced.findings),
             Err(error) => {
@@ -100,15 +151,14 @@ pub fn leave(arguments: &SiteArguments, parent_url: Option<&str>) -> Result<()> 
     report(arguments.json, &status, &text)
 }
 
-fn remembered_parent(hint: Option<&str>) -> Result<Location> {
-    Location::typed(hint.ok_or_else(|| Error::failed("it does not know where its parent is"))?)
+fn remembered_parent(hint: Option<&str>, flags: &LinkFlags) -> Result<Upstream> {
+    let unknown =
+        || Error::failed("it does not know where its parent is").with_fix("carry one more package up to it");
+    sync::upstream(hint.ok_or_else(unknown)?, flags)
 }
 
-fn last_sync(site: &mut Connection, location: &Location) -> Result<SyncReport> {
-    let mut parent = location.connect(&StopFlag::default())?;
-    let mut synced = with_progress(&format!("the last sync with {}", parent.location()), || {
-        rowcast_sites::sync(&mut **site, &mut *parent, &Journals::All)
-    })?;
+fn last_sync(site: &mut Connection, location: &Upstream) -> Result<SyncReport> {
+    let mut synced = with_progress("the last sync", || location.sync_once(&mut **site, &Journals::All))?;
     if synced.parked_from_child > 0 {
         let (changes, child, parent) =
             (count(synced.parked_from_child, "change"), synced.child, synced.parent);

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rowcast_capture::{Level, StopFlag};
-use rowcast_model::{Error, Result};
+use rowcast_link::Gate;
+use rowcast_model::{ByteSize, Error, Result};
 use rowcast_sites::{Journals, SyncReport};
 use tracing::{info, warn};
 
 use super::connections::Connections;
-use super::sync;
+use super::{Folders, Follower, served, sync};
 use crate::sources::Location;
 
 const THREADS: usize = 4;
@@ -24,17 +25,21 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 pub struct SiteSettings {
     pub name: String,
     pub location: Location,
+    pub max_package_size: ByteSize,
     /// Each with the pause between its runs.
     pub tasks: Vec<(Task, Duration)>,
 }
 
 pub enum Task {
-    Sync { parent: Location, journals: Journals },
+    Sync(Follower),
+    Folders(Folders),
     CleanUp { archive: Option<Location> },
 }
 
 /// Dropping it stops the work, and waits for that.
 pub struct Schedules {
+    /// For the children of these sites to call.
+    pub gate: Arc<Gate>,
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -42,7 +47,7 @@ pub struct Schedules {
 struct Shared {
     queue: Mutex<Queue>,
     changed: Condvar,
-    connections: Connections,
+    connections: Arc<Connections>,
     stop: StopFlag,
 }
 
@@ -70,15 +75,13 @@ struct Job {
 
 impl Schedules {
     pub fn start(sites: Vec<SiteSettings>) -> Result<Self> {
-        let waiting: Vec<_> = sites.into_iter().map(Site::new).collect();
-        let (thread_count, stop) = (waiting.len().min(THREADS), StopFlag::default());
-        let shared = Arc::new(Shared {
-            queue: Mutex::new(Queue { waiting, retries_running: 0 }),
-            changed: Condvar::new(),
-            connections: Connections::new(stop.clone()),
-            stop,
-        });
-        let mut schedules = Self { shared, threads: Vec::new() };
+        let stop = StopFlag::default();
+        let connections = Arc::new(Connections::new(stop.clone()));
+        let (gate, thread_count) = (served::gate(&sites, &connections), sites.len().min(THREADS));
+        let queue =
+            Mutex::new(Queue { waiting: sites.into_iter().map(Site::new).collect(), retries_running: 0 });
+        let shared = Arc::new(Shared { queue, changed: Condvar::new(), connections, stop });
+        let mut schedules = Self { gate, shared, threads: Vec::new() };
         for _ in 0..thread_count {
             let shared = Arc::clone(&schedules.shared);
             let thread = std::thread::Builder::new().name("sites".into()).spawn(move || shared.work());
@@ -151,10 +154,10 @@ impl Queue {
 }
 
 impl Site {
-    fn new(SiteSettings { name, location, tasks }: SiteSettings) -> Self {
+    fn new(SiteSettings { name, location, tasks, .. }: SiteSettings) -> Self {
         let job = |(task, every): (Task, Duration)| {
             let delay = match task {
-                Task::Sync { .. } => Duration::ZERO,
+                Task::Sync(_) | Task::Folders(_) => Duration::ZERO,
                 Task::CleanUp { .. } => every.min(FIRST_CLEANUP_WITHIN),
             };
             Job { task, every, due: Instant::now() + delay, has_run: false, failure: None, failures: 0 }
@@ -165,12 +168,13 @@ impl Site {
     fn run(&mut self, job: usize, shared: &Shared) {
         let Some(job) = self.jobs.get_mut(job) else { return };
         let (site, task) = (self.name.as_str(), job.task.name());
-        let result = match &job.task {
-            Task::Sync { parent, journals } => {
-                shared.connections.sync(&self.location, parent, journals).map(|synced| {
-                    log_sync(site, self.last_sync.as_ref(), &synced);
-                    self.last_sync = Some(synced);
-                })
+        let result = match &mut job.task {
+            Task::Sync(follower) => follower.take_turn(&self.location, &shared.connections).map(|synced| {
+                synced.iter().for_each(|synced| log_sync(site, self.last_sync.as_ref(), synced));
+                self.last_sync = synced.or(self.last_sync.take());
+            }),
+            Task::Folders(folders) => {
+                shared.connections.with(&self.location, &mut |db| folders.tend(site, &mut **db))
             }
             Task::CleanUp { archive } => {
                 shared.connections.clean_up(&self.location, archive.as_ref()).map(|done| {
@@ -207,8 +211,13 @@ impl Site {
 impl Task {
     fn name(&self) -> String {
         match self {
-            Self::Sync { journals: Journals::Only(names), .. } => format!("the sync of {}", names.join(", ")),
-            Self::Sync { .. } => "the sync".into(),
+            Self::Sync(Follower { journals: Journals::Only(names), .. }) => {
+                format!("the sync of {}", names.join(", "))
+            }
+            Self::Sync(_) => "the sync".into(),
+            Self::Folders(folders) => {
+                format!("the exchange of files with site {}", folders.settings.neighbour)
+            }
             Self::CleanUp { .. } => "the cleanup".into(),
         }
     }

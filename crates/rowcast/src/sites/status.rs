@@ -1,7 +1,7 @@
 //! `site status`.
 
 use rowcast_model::Result;
-use rowcast_sites::{EdgeStatus, Membership, Status};
+use rowcast_sites::{Membership, SiteReport, Status};
 use serde_json::{Value, json};
 
 use super::location;
@@ -35,16 +35,21 @@ fn describe(status: &Status) -> String {
         ("conflicts", format!("{} ({} open)", status.conflicts, status.open_conflicts)),
     ];
     let mut text: String = facts.iter().map(|(name, value)| format!("{name:11}{value}\n")).collect();
-    if !status.edges.is_empty() {
-        let columns = ["SITE", "IS", "PENDING", "LAST CONTACT"].map(String::from);
+    if let Some(edge) = status.edges.iter().find(|edge| edge.is_parent) {
+        let contact = edge.last_contact_micros.map_or("never".into(), time);
+        text += &format!("upward     {} pending, last contact {contact}\n", edge.pending);
+    }
+    if !status.sites.is_empty() {
+        let columns = ["SITE BELOW", "PARENT", "PENDING", "PARKED", "CONFLICTS", "SCHEMA", "LAST CONTACT"]
+            .map(String::from);
         text.push('\n');
-        text += &table::text(&columns, &status.edges.iter().map(edge_row).collect::<Vec<_>>());
+        text += &table::text(&columns, &status.sites.iter().map(site_row).collect::<Vec<_>>());
     }
     text
 }
 
-fn edge_row(edge: &EdgeStatus) -> Vec<Value> {
-    let relation = if edge.is_parent { "parent" } else { "child" };
-    let contact = edge.last_contact_micros.map_or("never".into(), time);
-    vec![json!(edge.site), json!(relation), json!(edge.pending), json!(contact)]
+fn site_row(site: &SiteReport) -> Vec<Value> {
+    let counts = [site.pending, site.parked, site.conflicts, site.schema_version].map(Value::from);
+    let contact = site.last_contact_micros.map_or("never".into(), time);
+    [&[json!(site.id), json!(site.parent)][..], &counts, &[json!(contact)]].concat()
 }

@@ -1,5 +1,6 @@
 //! `rowcast sync`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use rowcast_capture::{Finding, StopFlag};
@@ -9,19 +10,33 @@ use rowcast_sites::{Imported, Journals, SiteId, SyncReport};
 
 use super::connections::Connections;
 use super::output::{count, report, tell, with_progress};
-use crate::cli::SyncArguments;
+use super::upstream::{Follower, Upstream, is_server_url};
+use crate::cli::{LinkFlags, SyncArguments};
 use crate::sources::Location;
 use crate::{console, signals};
 
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+/// A look costs a server nothing, so it can be so frequent that a change leaves within a second.
+pub const LOOK_EVERY: Duration = Duration::from_millis(200);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
+pub fn upstream(url: &str, flags: &LinkFlags) -> Result<Upstream> {
+    let token = if is_server_url(url) { flags.token.parse()? } else { None };
+    Upstream::new(url, Path::new(""), token, flags.settings())
+}
+
+/// A server may be named first.
+fn ends(arguments: &SyncArguments) -> Result<(Location, Upstream)> {
+    let SyncArguments { a, b, link, .. } = arguments;
+    let (site, other) = if is_server_url(a) { (b, a) } else { (a, b) };
+    Ok((Location::typed(site)?, upstream(other, link)?))
+}
+
 pub fn once(arguments: &SyncArguments) -> Result<()> {
-    let (a, b) = (Location::typed(&arguments.a)?, Location::typed(&arguments.b)?);
-    let stop = StopFlag::default();
-    let (mut site_a, mut site_b) = (a.connect(&stop)?, b.connect(&stop)?);
-    let synced =
-        with_progress("syncing", || rowcast_sites::sync(&mut *site_a, &mut *site_b, &journals(arguments)))?;
+    let (a, b) = ends(arguments)?;
+    let mut site_a = a.connect(&StopFlag::default())?;
+    let synced = with_progress("syncing", || b.sync_once(&mut *site_a, &journals(&arguments.journal)))?;
     tell(&synced.findings);
     report(arguments.json, &synced, &describe(&synced))?;
     require_none_parked(&synced, (&mut *site_a, &a), &b)
@@ -29,14 +44,18 @@ pub fn once(arguments: &SyncArguments) -> Result<()> {
 
 /// Ends on a signal, or on an error that comes before the first sync and is no outage.
 pub fn watch(arguments: &SyncArguments) -> Result<()> {
-    let (a, b) = (Location::typed(&arguments.a)?, Location::typed(&arguments.b)?);
+    let (a, b) = ends(arguments)?;
+    let every =
+        arguments.every.unwrap_or(if matches!(b, Upstream::Server(_)) { LOOK_EVERY } else { WATCH_EVERY });
     let stop = signals::install()?;
-    let (connections, journals) = (Connections::new(stop.clone()), journals(arguments));
+    let (connections, mut follower) =
+        (Connections::new(stop.clone()), Follower::new(b, journals(&arguments.journal), true));
     let (mut last, mut failure, mut failures): (Option<SyncReport>, Option<Error>, u32) = (None, None, 0);
     while !stop.is_raised() {
-        let sync = || connections.sync(&a, &b, &journals);
+        let mut sync = || follower.take_turn(&a, &connections);
         match if last.is_none() { with_progress("syncing", sync) } else { sync() } {
-            Ok(synced) => {
+            Ok(None) => {}
+            Ok(Some(synced)) => {
                 if failure.take().is_some() || last.is_none() {
                     let (child, parent) = (synced.child, synced.parent);
                     console::say("", &format!("watching site {child} and its parent, site {parent}"), None);
@@ -56,13 +75,13 @@ pub fn watch(arguments: &SyncArguments) -> Result<()> {
                 (failure, failures) = (Some(error), failures.saturating_add(1));
             }
         }
-        stop.sleep(if failures == 0 { arguments.every } else { retry_pause(failures) });
+        stop.sleep(if failures == 0 { every } else { retry_pause(failures) });
     }
     Ok(())
 }
 
-fn journals(arguments: &SyncArguments) -> Journals {
-    match &arguments.journal[..] {
+pub fn journals(names: &[String]) -> Journals {
+    match names {
         [] => Journals::All,
         names => Journals::Only(names.iter().map(|name| name.trim().to_ascii_uppercase()).collect()),
     }
@@ -72,9 +91,11 @@ fn is_outage(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy)
 }
 
-/// Doubles with each failure in a row.
+/// Doubles with each failure in a row. Jitter keeps the children of one parent from returning all at once.
 pub fn retry_pause(failures: u32) -> Duration {
-    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_RETRY)
+    let longest =
+        FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_RETRY);
+    longest.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 pub fn has_moved(synced: &SyncReport) -> bool {
@@ -98,24 +119,22 @@ pub fn news(before: Option<&SyncReport>, now: &SyncReport) -> Vec<Finding> {
 }
 
 pub fn describe(synced: &SyncReport) -> String {
-    let way = |from: SiteId, to: SiteId, imported: &Imported| {
-        let mut text = format!("site {from} to site {to}: {}", count(imported.received, "row"));
-        if imported.applied != imported.received {
-            text += &format!(", {} applied", imported.applied);
-        }
-        if imported.conflicts > 0 {
-            text += &format!(", {}", count(imported.conflicts, "conflict"));
-        }
-        if imported.parked > 0 {
-            text += &format!(", {} parked", imported.parked);
-        }
-        text
-    };
-    format!(
-        "{}; {}",
-        way(synced.parent, synced.child, &synced.down),
-        way(synced.child, synced.parent, &synced.up)
-    )
+    let SyncReport { parent, child, down, up, .. } = synced;
+    format!("{}; {}", describe_way(*parent, *child, down), describe_way(*child, *parent, up))
+}
+
+pub fn describe_way(from: SiteId, to: SiteId, imported: &Imported) -> String {
+    let mut text = format!("site {from} to site {to}: {}", count(imported.received, "row"));
+    if imported.applied != imported.received {
+        text += &format!(", {} applied", imported.applied);
+    }
+    if imported.conflicts > 0 {
+        text += &format!(", {}", count(imported.conflicts, "conflict"));
+    }
+    if imported.parked > 0 {
+        text += &format!(", {} parked", imported.parked);
+    }
+    text
 }
 
 /// Each site that has parked changes, and how many.
@@ -133,7 +152,7 @@ fn describe_parked(places: &[(SiteId, u64)]) -> String {
 pub fn require_none_parked(
     synced: &SyncReport,
     (one_site, one): (&mut dyn Database, &Location),
-    other: &Location,
+    other: &Upstream,
 ) -> Result<()> {
     let places = parked(synced);
     if places.is_empty() {
@@ -141,8 +160,8 @@ pub fn require_none_parked(
     }
     let id_of_one = rowcast_sites::status(one_site)?.id;
     let command = |&(site, _): &(SiteId, u64)| {
-        let location = if site == id_of_one { one } else { other };
-        format!("`rowcast conflicts list {} --status parked`", location.shell_word())
+        let location = if site == id_of_one { one.shell_word() } else { other.shell_word() };
+        format!("`rowcast conflicts list {location} --status parked`")
     };
     let commands = places.iter().map(command).collect::<Vec<_>>().join(" and ");
     Err(Error::failed(format!("all is synced but for {}", describe_parked(&places))).with_fix(format!(

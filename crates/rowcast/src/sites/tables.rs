@@ -32,7 +32,9 @@ pub fn add(arguments: &AddTablesArguments) -> Result<()> {
             PolicyChoice::Latest => Policy::Latest,
             PolicyChoice::Central => Policy::Central,
             PolicyChoice::Manual => Policy::Manual,
+            PolicyChoice::Merge => Policy::Merge,
         }),
+        counters: typed::counters(&arguments.counter, &mut *site)?,
     };
     let findings =
         with_progress("adding tables", || rowcast_sites::add_tables(&mut *site, names.as_deref(), &options))?;

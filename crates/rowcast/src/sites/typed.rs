@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use rowcast_model::{Error, Identifier, NameCase, NameList, Result, UnixMicros};
+use rowcast_model::{ByteSize, Error, Identifier, NameCase, NameList, Result, UnixMicros};
 use rowcast_sites::engine::{Database, Purpose};
 
 use crate::config::values;
@@ -46,6 +46,35 @@ pub fn column(text: &str, database: &dyn Database) -> Result<String> {
         [name] if name.len() == 1 => Ok(name.iter().map(|part| fold(part, database.engine())).collect()),
         _ => Err(Error::usage(format!("{text:?} is not the name of one column"))
             .with_fix("name it with no table in front, and in double quotes if it holds a dot or a comma")),
+    }
+}
+
+/// Each as its table and its column.
+pub fn counters(lists: &[NameList], database: &mut dyn Database) -> Result<Vec<(String, String)>> {
+    let mut counters = Vec::new();
+    for name in lists.iter().flat_map(NameList::names) {
+        let Some((column, table @ [_, ..])) = name.split_last() else {
+            return Err(
+                Error::usage("a counter is named without its table").with_fix("write --counter TABLE.COLUMN")
+            );
+        };
+        let table = Vec::from_iter(table.iter().map(|part| match part.quoted {
+            true => rowcast_model::quote_identifier(&part.text),
+            false => part.text.clone(),
+        }));
+        let column = fold(column, database.engine());
+        counters.extend(
+            tables(&[table.join(".").parse()?], database)?.into_iter().map(|table| (table, column.clone())),
+        );
+    }
+    Ok(counters)
+}
+
+/// Bytes a second.
+pub fn rate(text: &str) -> Result<ByteSize> {
+    match values::size(text.trim().trim_end_matches("/s"))? {
+        bytes @ 1000.. => Ok(ByteSize(bytes)),
+        _ => Err(Error::usage("this rate is too low").with_fix("give at least 1K, in bytes a second")),
     }
 }
 

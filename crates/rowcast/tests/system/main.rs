@@ -11,6 +11,7 @@ mod served_sources;
 mod server_commands;
 mod sinks;
 mod site_commands;
+mod site_links;
 mod sites;
 mod sql_port;
 mod sqlite_site;

@@ -7,6 +7,7 @@ mod metrics;
 mod refusal;
 mod request;
 mod routes;
+mod sites;
 mod socket;
 mod streams;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use rowcast_link::Gate;
 use rowcast_streams::Instance;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
@@ -35,6 +37,15 @@ struct Port {
     instance: Arc<Instance>,
     limits: Limits,
     slots: Arc<Semaphore>,
+    sites: Sites,
+    closing: watch::Receiver<bool>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Sites {
+    pub gate: Arc<Gate>,
+    /// The server's own, in PEM form. Empty without TLS.
+    pub certificate: Arc<str>,
 }
 
 impl Port {
@@ -49,6 +60,7 @@ pub(crate) async fn serve(
     instance: Arc<Instance>,
     tls: Option<Arc<rustls::ServerConfig>>,
     limits: Limits,
+    sites: Sites,
     closing: watch::Receiver<bool>,
 ) {
     let limits = Limits { max_connections: limits.max_connections.min(Semaphore::MAX_PERMITS), ..limits };
@@ -56,11 +68,11 @@ pub(crate) async fn serve(
         tls: tls.map(TlsAcceptor::from),
         request_timeout: limits.request_timeout,
         reader_timeout: instance.reader_timeout(),
-        closing,
+        closing: closing.clone(),
     };
     let (slots, refusal_slots) = (Semaphore::new(limits.max_connections), Semaphore::new(MAX_REFUSALS));
     let (slots, refusal_slots) = (Arc::new(slots), Arc::new(refusal_slots));
-    let routes = routes::router(Port { instance, limits, slots: slots.clone() });
+    let routes = routes::router(Port { instance, limits, slots: slots.clone(), sites, closing });
     let too_many = too_many(limits.max_connections).for_every_request();
     loop {
         let stream = match listener.accept().await {

@@ -31,6 +31,13 @@ impl Refusal {
         Self { fix: error.fix, ..Self::new(status, error.cause) }
     }
 
+    pub fn needing_token(error: Error) -> Self {
+        Self {
+            header: Some((header::WWW_AUTHENTICATE, "Bearer")),
+            ..Self::with_status(StatusCode::UNAUTHORIZED, error)
+        }
+    }
+
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }

@@ -110,10 +110,7 @@ pub trait JsonBody: DeserializeOwned {
 }
 
 pub async fn json_body<T: JsonBody>(body: Body, time_limit: Duration) -> Result<T, Refusal> {
-    let bytes = tokio::time::timeout(time_limit, receive(body, T::MAX_KILOBYTES)).await.map_err(|_| {
-        Refusal::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {time_limit:?}"))
-            .with_fix("send it sooner, or raise request_timeout under [listen]")
-    })??;
+    let bytes = body_within(body, T::MAX_KILOBYTES, time_limit).await?;
     // Serde would also take an array, and would quote a bare string, which may be SQL with a password.
     let parsed = match bytes.trim_ascii_start().first() {
         Some(b'{') => {
@@ -122,6 +119,13 @@ pub async fn json_body<T: JsonBody>(body: Body, time_limit: Duration) -> Result<
         _ => Err("the body is not a JSON object".into()),
     };
     Ok(parsed.map_err(|cause| Error::usage(cause).with_fix(format!("send JSON like {}", T::EXAMPLE)))?)
+}
+
+pub async fn body_within(body: Body, max_kilobytes: usize, time_limit: Duration) -> Result<Vec<u8>, Refusal> {
+    tokio::time::timeout(time_limit, receive(body, max_kilobytes)).await.map_err(|_| {
+        Refusal::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {time_limit:?}"))
+            .with_fix("send it sooner, or raise request_timeout under [listen]")
+    })?
 }
 
 async fn receive(body: Body, max_kilobytes: usize) -> Result<Vec<u8>, Refusal> {

@@ -12,11 +12,11 @@ use serde_json::{Map, Value, json};
 
 use super::refusal::{Refusal, status_of};
 use super::request::{JsonBody, LoggedIn, header_text, json_body, query};
-use super::{Port, blocking, metrics, streams};
+use super::{Port, blocking, metrics, sites, streams};
 
 const OPENAPI: &str = include_str!("openapi.json");
 
-fn routes() -> [(&'static str, MethodFilter, MethodRouter<Port>); 7] {
+fn routes() -> [(&'static str, MethodFilter, MethodRouter<Port>); 10] {
     fn route<T: 'static>(
         method: MethodFilter,
         path: &'static str,
@@ -28,6 +28,9 @@ fn routes() -> [(&'static str, MethodFilter, MethodRouter<Port>); 7] {
         route(MethodFilter::GET, "/v1/streams/{name}/events", streams::events),
         route(MethodFilter::POST, "/v1/streams/{name}/ack", streams::acknowledge),
         route(MethodFilter::POST, "/v1/sql", sql),
+        route(MethodFilter::GET, "/v1/sites/certificate", sites::certificate),
+        route(MethodFilter::POST, "/v1/sites/call", sites::call),
+        route(MethodFilter::GET, "/v1/sites/news", sites::news),
         route(MethodFilter::GET, "/v1/openapi.json", openapi),
         route(MethodFilter::GET, "/healthz", health),
         route(MethodFilter::GET, "/metrics", metrics::serve),

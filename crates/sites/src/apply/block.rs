@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use rowcast_model::{Result, UnixMicros};
 
-use super::judge::{Circumstances, Meeting, Verdict, judge};
+use super::guard::{require_well_formed, restrain};
+use super::item::Item;
+use super::judge::{Circumstances, Meeting, judge};
+use super::merge::Outvoted;
 use super::offenders::Case;
 use super::{Arrival, Attempt, Origin, PutOff, table_in};
 use crate::engine::{Operation, References, RelayedChange, Write};
@@ -13,51 +16,15 @@ use crate::package::{Content, Entry};
 use crate::record::{Kind, Loser};
 use crate::site::Membership;
 use crate::spool::{BLOCK_ROWS, Spool};
-use crate::{Key, Row, SiteId, Table, is_same_row};
-
-/// One change on its way through.
-struct Item<'a> {
-    arrival: &'a Arrival,
-    local: Option<Held>,
-    exists: bool,
-    verdict: Verdict,
-    case: Case,
-    /// The table already holds what the change says.
-    is_same: bool,
-    parked: Option<(Kind, String)>,
-}
-
-impl<'a> Item<'a> {
-    fn entry(&self) -> &'a Entry {
-        &self.arrival.entry
-    }
-
-    fn is_taken(&self) -> bool {
-        self.verdict.takes_incoming && self.parked.is_none()
-    }
-
-    fn is_written(&self) -> bool {
-        self.is_taken() && !self.is_same
-    }
-
-    /// The change that is here already, come back with a higher stamp.
-    fn is_restamped(&self) -> bool {
-        let Entry { version, content, .. } = self.entry();
-        self.exists == content.row().is_some()
-            && self
-                .local
-                .as_ref()
-                .is_some_and(|local| !local.is_evicted && local.version.is_same_write(version))
-    }
-
-    fn winner(&self) -> SiteId {
-        self.local.as_ref().map_or(SiteId::NOWHERE, |local| local.version.stamp.site)
-    }
-}
+use crate::{Key, Policy, Row, SiteId, Table, is_same_row};
 
 impl Attempt<'_> {
     pub(super) fn apply_block(&mut self, origin: Origin, arrivals: &[Arrival]) -> Result<()> {
         let table = table_in(self.plan, origin.table)?;
+        let rights = self.frame.rights();
+        if rights.is_some() {
+            require_well_formed(table, arrivals)?;
+        }
         let references = match self.references.get(&table.id) {
             Some(known) => *known,
             None => *self.references.entry(table.id).or_insert(self.db.references(table)?),
@@ -68,6 +35,14 @@ impl Attempt<'_> {
         let item = |(arrival, local)| self.judge_arrival(origin, table, arrival, local, &existing);
         let mut items: Vec<Item<'_>> = arrivals.iter().zip(locals).map(item).collect();
 
+        let outvoted = if table.policy == Policy::Merge {
+            self.merge(origin, table, &mut items)?
+        } else {
+            Outvoted::new()
+        };
+        if let Some(rights) = &rights {
+            items.iter_mut().for_each(|item| restrain(rights, table, item));
+        }
         let displaced = self.compare(table, references, &mut items)?;
         for item in items.iter_mut().filter(|item| !item.is_same) {
             if item.verdict.meeting == Meeting::Collision {
@@ -83,6 +58,10 @@ impl Attempt<'_> {
         }
         self.write(table, references, &mut items)?;
         self.follow_up_displaced(table, references, &items, &displaced)?;
+        outvoted.for_each(|((), (place, row)), _| match &items[place] {
+            item if item.is_taken() => self.record_local_loser(table, item, Content::Row(row)),
+            _ => Ok(()),
+        })?;
         self.record_arrivals(origin, table, &items)?;
         self.store_versions(origin, table, &items)
     }
@@ -142,6 +121,8 @@ impl Attempt<'_> {
             verdict,
             is_same,
             parked: None,
+            merged: None,
+            is_refused: false,
         }
     }
 
@@ -168,7 +149,7 @@ impl Attempt<'_> {
             let Some(&place) = places.get(&table.shape.key_of(&row)) else { return Ok(()) };
             let item = &mut items[place];
             let is_contested = item.verdict.meeting != Meeting::Succession;
-            item.is_same = is_contested
+            item.is_same |= is_contested
                 && item.entry().content.row().is_some_and(|new| is_same_row(&table.shape, new, &row));
             if item.is_written() { displaced.push(&((), (place, row))) } else { Ok(()) }
         })?;
@@ -182,28 +163,26 @@ impl Attempt<'_> {
             self.db.delete_rows(table, &deletes)?;
         }
         for (write, exists) in [(Write::Update, true), (Write::Insert, false)] {
-            let due = items.iter_mut().filter(|item| item.is_written() && item.exists == exists);
-            let (rows, mut due): (Vec<&Row>, Vec<_>) =
-                due.filter_map(|item| Some((item.entry().content.row()?, item))).unzip();
+            let due = items.iter().enumerate().filter(|(_, item)| item.is_written() && item.exists == exists);
+            let (rows, due): (Vec<&Row>, Vec<usize>) =
+                due.filter_map(|(place, item)| Some((item.row()?, place))).unzip();
             let refusals =
                 if rows.is_empty() { Vec::new() } else { self.db.write_rows(table, write, &rows)? };
             for refusal in refusals {
-                let Some((item, row)) = due.get_mut(refusal.index).zip(rows.get(refusal.index)) else {
-                    continue;
-                };
-                if refusal.is_duplicate {
-                    let put_off = PutOff {
-                        case: item.case,
-                        key: item.entry().key.clone(),
-                        row: (*row).clone(),
-                        exists,
-                    };
+                let Some(item) = due.get(refusal.index).map(|&place| &mut items[place]) else { continue };
+                if let Some(row) = item.row().filter(|_| refusal.is_duplicate) {
+                    let put_off =
+                        PutOff { case: item.case, key: item.entry().key.clone(), row: row.clone(), exists };
                     self.put_off.push(&(table.id, put_off))?;
                 } else {
                     item.parked = Some((Kind::Constraint, refusal.reason));
                 }
             }
-            for item in due.iter().filter(|item| item.is_written() && references.has_deferred_checks) {
+            for item in due
+                .iter()
+                .map(|&place| &items[place])
+                .filter(|item| item.is_written() && references.has_deferred_checks)
+            {
                 self.written.push(&(table.id, (item.case, item.entry().key.clone())))?;
             }
         }
@@ -248,7 +227,7 @@ impl Attempt<'_> {
         let unknown = || crate::version::Version::seed(self.site.writer(), false, None);
         let version = item.local.as_ref().map_or_else(unknown, |local| local.version.clone());
         let entry = Entry { key: item.entry().key.clone(), version, content };
-        self.record_conflict(table, Loser::new(table, entry, None), item.entry().version.stamp.site)
+        self.record_conflict(table, Loser::new(table, entry, None), item.author())
     }
 
     fn record_conflict(&mut self, table: &Table, loser: Loser, winner: SiteId) -> Result<()> {
@@ -264,6 +243,17 @@ impl Attempt<'_> {
     fn record_arrivals(&mut self, origin: Origin, table: &Table, items: &[Item<'_>]) -> Result<()> {
         for item in items {
             let loser = || Loser::new(table, item.entry().clone(), origin.source);
+            if item.is_refused {
+                self.applied.refused += 1;
+                let sender = origin.source.unwrap_or(SiteId::NOWHERE);
+                let reason =
+                    format!("the token of site {sender} does not let it write this table, or as this author");
+                self.records.push(&(
+                    (),
+                    loser().into_record(self.db, table, Kind::Refused, self.site.id(), reason)?,
+                ))?;
+                continue;
+            }
             if let Some((kind, reason)) = &item.parked {
                 self.frame.parks(reason)?;
                 self.applied.parked += 1;
@@ -279,10 +269,10 @@ impl Attempt<'_> {
             let is_in_doubt = item.arrival.parked_id.is_some()
                 && item.entry().version.stamp.site == self.site.id()
                 && !item.is_restamped();
-            if (item.verdict.meeting == Meeting::Conflict || is_in_doubt)
+            let has_lost = (item.verdict.meeting == Meeting::Conflict || is_in_doubt)
                 && !item.verdict.takes_incoming
-                && !item.is_same
-            {
+                && !item.is_same;
+            if item.merged.as_ref().map_or(has_lost, |merged| merged.has_incoming_lost) {
                 self.record_conflict(table, loser(), item.winner())?;
             }
         }
@@ -330,7 +320,6 @@ fn relayed<'a>(item: &Item<'a>, from: SiteId) -> RelayedChange<'a> {
         Content::Row(_) => Operation::Insert,
         Content::Deleted | Content::Evicted => Operation::Delete,
     };
-    let (modified, author, address) =
-        (UnixMicros(version.modified_micros), version.stamp.site, version.address);
+    let (modified, author, address) = (UnixMicros(version.modified_micros), item.author(), version.address);
     RelayedChange { key, operation, modified, author, from, address }
 }

@@ -130,6 +130,7 @@ fn take(
             local.map_or(Cut::default(), |local| local.moved_at_after(&version, cut))
         },
         salt: local.map_or(0, |local| local.salt),
+        known: None,
         cut,
         // A child that is off the path gets no row, but may be due an eviction.
         source: circumstances.sender.map(|(id, _)| id).filter(|_| !is_off_path),

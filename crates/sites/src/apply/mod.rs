@@ -5,7 +5,10 @@
 
 mod block;
 mod checks;
+mod guard;
+mod item;
 mod judge;
+mod merge;
 mod offenders;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +20,7 @@ use self::offenders::Case;
 pub(crate) use self::offenders::Offenders;
 use crate::absorb::absorb_watching;
 use crate::engine::{Conflict, Database, Purpose, References};
+use crate::grant::Rights;
 use crate::package::Entry;
 use crate::site::{MOST_TRIES, Site};
 use crate::spool::{BLOCK_ROWS, Spool};
@@ -31,6 +35,7 @@ pub struct Applied {
     pub applied: u64,
     pub conflicts: u64,
     pub parked: u64,
+    pub refused: u64,
     /// Something is now due to go back the way that these came.
     #[serde(skip)]
     pub(crate) calls_for_reply: bool,
@@ -60,6 +65,11 @@ pub(crate) trait Frame {
 
     fn close(&mut self, _db: &mut dyn Database, _site: &mut Site, _applied: &Applied) -> Result<()> {
         Ok(())
+    }
+
+    /// What the sender may write, if not all.
+    fn rights(&self) -> Option<Rights> {
+        None
     }
 
     /// A change is about to be parked. An error undoes the whole apply.

@@ -1,8 +1,9 @@
 //! Makes a package: the journal and the rows, read in one snapshot.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use rowcast_model::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 
 use super::header::has_left;
 use crate::absorb::absorb;
@@ -11,14 +12,14 @@ use crate::edge::Edge;
 use crate::engine::{Database, Purpose, VersionFilter};
 use crate::held::Held;
 use crate::manage::{load_scripts, prepare};
-use crate::package::{Content, Entry, Package};
+use crate::package::{Content, Entry, Manifest, Package, TableRows};
 use crate::site::{Membership, Site, transact};
 use crate::spool::{BLOCK_ROWS, Spool};
 use crate::version::Version;
 use crate::{Journal, Key, Plan, SiteId, Table, TableId};
 
 /// The journals whose tables travel. Names are as in `Journal::name`, in any letter case.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Journals {
     #[default]
     All,
@@ -73,21 +74,27 @@ pub(super) fn export_prepared(db: &mut dyn Database, to: SiteId, journals: &Jour
                 pending.push(&(table, (key, version, is_eviction)))
             })?;
         }
-        let (mut rows, mut tables) = (Arrivals::new(), BTreeSet::new());
+        let (mut rows, mut tables) = (Arrivals::new(), BTreeMap::new());
         pending.for_each_group(BLOCK_ROWS, |id, pending| {
-            tables.insert(id);
-            plan.table(id).map_or(Ok(()), |table| read_block(db, table, from, pending, &mut rows))
+            let (Some(table), before) = (plan.table(id), rows.len()) else { return Ok(()) };
+            read_block(db, table, from, pending, &mut rows)?;
+            tables.entry(id).or_insert_with(|| TableRows { table: table.name().into(), rows: 0 }).rows +=
+                rows.len() - before;
+            Ok(())
         })?;
         let lacks_plan = !edge.is_to_parent && edge.plan_token != plan.token;
-        Ok(Package {
+        let manifest = Manifest {
             header: site.header_for(to)?,
+            made_micros: db.now().0,
             plan: lacks_plan
                 .then(|| load_scripts(db).map(|scripts| ((*plan).clone(), scripts)))
                 .transpose()?,
+            introduction: edge.is_unclaimed().then(|| site.introduction(to)),
+            reports: Vec::new(),
             has_every_journal: journals.len() == plan.journals.len(),
             tables,
-            rows,
-        })
+        };
+        Ok(Package { manifest, rows })
     })
 }
 
@@ -110,7 +117,7 @@ pub(crate) fn scan_pending(
     let filter = VersionFilter { tables: &tables, after, except_source: (!is_merging).then_some(peer) };
     db.scan_versions(&filter, &mut |table, key, stored| {
         let held = Held::parse(&stored)?;
-        let is_for_peer = !held.is_evicted && edge.leads_to(held.version.address);
+        let is_for_peer = edge.is_on_path(&held);
         if is_carried.get(&table) != Some(&true) {
             // Against the table's direction, a merge gives back only what came from that side.
             let came_from_there = held.source == Some(peer) || edge.sites.contains(&held.version.stamp.site);
@@ -120,8 +127,7 @@ pub(crate) fn scan_pending(
                 Ok(())
             };
         }
-        let is_due = is_for_peer || (!edge.is_to_parent && held.moved_at > after);
-        if is_due { visit(table, key, held.version, !is_for_peer) } else { Ok(()) }
+        if edge.is_due(&held, after) { visit(table, key, held.version, !is_for_peer) } else { Ok(()) }
     })
 }
 

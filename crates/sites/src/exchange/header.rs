@@ -3,6 +3,7 @@
 use rowcast_capture::Finding;
 use rowcast_model::{Error, ErrorKind, Result};
 
+use super::trust::Trust;
 use crate::edge::{Cuts, Edge, Generation};
 use crate::engine::{Database, Settlement, VersionFilter};
 use crate::manage::UPGRADE_TABLE;
@@ -63,20 +64,25 @@ impl Site {
     }
 
     /// Takes in a header, however old or repeated.
-    pub(super) fn hear(&mut self, db: &mut dyn Database, header: &Header) -> Result<Vec<Finding>> {
+    pub(super) fn hear(
+        &mut self,
+        db: &mut dyn Database,
+        header: &Header,
+        trust: &Trust,
+    ) -> Result<Vec<Finding>> {
         self.admit(header)?;
         let (peer, mut findings) = (header.from, Vec::new());
         let generation = self.edge(peer)?.generation;
         // It has lost an epoch, so it was restored again, perhaps before the merge had carried anything.
         if header.receivers_id_epoch > self.identity.id_epoch {
-            findings.push(self.begin_epoch(db, header)?);
+            findings.push(self.begin_epoch(db, header, trust)?);
         }
         if header.generation < generation {
             return Ok(findings);
         }
         if header.generation > generation {
             if header.blames_receiver {
-                findings.push(self.begin_epoch(db, header)?);
+                findings.push(self.begin_epoch(db, header, trust)?);
             }
             self.edge(peer)?.restart(header.generation, false);
         }
@@ -91,7 +97,7 @@ impl Site {
         let next = Generation { number: header.generation.number + 1, token: db.random() };
         match edge.clone().acknowledge(header.applied).filter(|_| !has_lost_packages) {
             None => {
-                findings.push(self.begin_epoch(db, header)?);
+                findings.push(self.begin_epoch(db, header, trust)?);
                 self.edge(peer)?.restart(next, false);
             }
             Some(_) if has_forked => {
@@ -111,6 +117,7 @@ impl Site {
             && header.plan_version >= self.plan.version
             && header.plan_token != self.plan.token
         {
+            trust.believe_restore_of(self.id())?;
             // Central was restored to before that plan. Its own must be the later, to be taken.
             self.publish(db, Plan { version: header.plan_version, ..(*self.plan).clone() });
         }
@@ -132,12 +139,12 @@ impl Site {
             return Err(has_left(peer));
         }
         if header.is_from_child && !self.edges.contains_key(&peer) {
-            // Its first package is every row, so no earlier journal row is meant for it.
-            let settled_cuts =
-                self.plan.journals.iter().map(|journal| (journal.name.clone(), self.identity.cut)).collect();
-            self.edges.insert(peer, Edge { instance: header.instance, settled_cuts, ..Edge::default() });
+            self.add_child(peer);
         }
         let edge = self.edge(peer)?;
+        if edge.is_unclaimed() {
+            edge.instance = header.instance;
+        }
         if edge.is_to_parent == header.is_from_child {
             return Err(not_neighbours(own, peer));
         }
@@ -148,6 +155,19 @@ impl Site {
             ));
         }
         Ok(())
+    }
+
+    fn add_child(&mut self, child: SiteId) -> &mut Edge {
+        // Its first package is every row, so no earlier journal row is meant for it.
+        let settled_cuts =
+            self.plan.journals.iter().map(|journal| (journal.name.clone(), self.identity.cut)).collect();
+        self.edges.entry(child).or_insert(Edge { settled_cuts, ..Edge::default() })
+    }
+
+    /// Takes on a child that has yet to be made from its first package.
+    pub(super) fn await_child(&mut self, child: SiteId) {
+        self.add_child(child).sites.insert(child);
+        self.identity.sites_version += 1;
     }
 
     fn write_ledger(&mut self, db: &mut dyn Database, peer: SiteId, cuts: Cuts) -> Result<()> {
@@ -220,7 +240,8 @@ impl Site {
     }
 
     /// This site has been restored. Its journal IDs and its writes must not be taken for those that it lost.
-    fn begin_epoch(&mut self, db: &mut dyn Database, header: &Header) -> Result<Finding> {
+    fn begin_epoch(&mut self, db: &mut dyn Database, header: &Header, trust: &Trust) -> Result<Finding> {
+        trust.believe_restore_of(self.id())?;
         let (plan, old) = (self.plan.clone(), self.writer());
         self.identity.id_epoch = self.identity.id_epoch.max(header.receivers_id_epoch) + 1;
         self.identity.writer_epoch = db.random() as u32;

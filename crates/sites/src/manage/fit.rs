@@ -9,7 +9,7 @@ use super::upgrade::{Script, rename_records, run_missing_scripts};
 use crate::absorb::seed;
 use crate::engine::{Database, Purpose};
 use crate::site::{Membership, Site, change, look};
-use crate::{ColumnShape, Plan, Table, TableShape};
+use crate::{ColumnShape, Plan, Policy, Table, TableShape};
 
 impl Site {
     /// What should have triggers.
@@ -57,6 +57,9 @@ fn difference(table: &Table, found: Option<&TableShape>, is_central: bool) -> Op
     }
     if let Some(column) = table.route_by.as_ref().filter(|column| found.column(column).is_none()) {
         return Some(format!("lacks the column {column:?}, which it is routed by"));
+    }
+    if let Some(column) = table.counters.iter().find(|column| found.column(column).is_none()) {
+        return Some(format!("lacks the column {column:?}, which is a counter"));
     }
     // Central's columns are the tree's.
     let missing = lacking(&table.shape, found).map(|column| format!("lacks the column {column:?}"));
@@ -154,6 +157,7 @@ fn renew(db: &mut dyn Database, site: &mut Site) -> Result<Vec<Finding>> {
             plan.tables.iter().zip(&reshaped.tables).filter_map(|(old, new)| unjournalled_values(old, new)),
         );
         site.publish(db, reshaped);
+        site.note_merged(&plan);
     }
     let uncovered = db.cover(&site.covered_plan(), site.id())?;
     findings.extend(site.note_uncovered(uncovered));
@@ -180,6 +184,16 @@ fn unjournalled_values(old: &Table, new: &Table) -> Option<Finding> {
 }
 
 impl Site {
+    /// A table whose changes are merged needs the values of its rows noted, in each of its columns.
+    pub(super) fn note_merged(&mut self, old: &Plan) {
+        let was_so = |table: &Table| {
+            old.table(table.id)
+                .is_some_and(|old| old.policy == Policy::Merge && old.shape.columns == table.shape.columns)
+        };
+        let due = self.plan.tables.iter().filter(|table| table.policy == Policy::Merge && !was_so(table));
+        self.identity.unseeded.extend(due.map(|table| table.id));
+    }
+
     /// Rows that were inserted meanwhile can be found. Other changes can be found only by comparing.
     pub(super) fn note_uncovered(&mut self, tables: Vec<String>) -> Vec<Finding> {
         self.identity.unseeded.extend(tables.iter().filter_map(|name| Some(self.plan.table_named(name)?.id)));
@@ -205,6 +219,7 @@ pub(crate) fn adopt(db: &mut dyn Database, plan: &Plan, scripts: &[Script]) -> R
         let (upgrades, mut findings) = run_missing_scripts(db, site, plan, scripts)?;
         rename_records(db, &old, plan)?;
         site.plan = Arc::new(plan.clone());
+        site.note_merged(&old);
         let new: Vec<Table> =
             plan.tables.iter().filter(|table| old.table(table.id).is_none()).cloned().collect();
         findings.extend(take_on(db, site, &new)?);

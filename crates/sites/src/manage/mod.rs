@@ -1,12 +1,14 @@
 //! Makes, changes and ends sites.
 
 mod fit;
+mod joining;
 mod membership;
 mod tables;
 mod upgrade;
 
 pub(crate) use self::fit::{adopt, misfits, prepare};
-pub use self::membership::{init, join, leave, retire, uninstall};
+pub use self::joining::{join, join_from_file, join_remote};
+pub use self::membership::{init, leave, retire, uninstall};
 pub use self::tables::{TableOptions, add_tables};
 pub use self::upgrade::{Script, upgrade};
 pub(crate) use self::upgrade::{UPGRADE_TABLE, load_scripts};

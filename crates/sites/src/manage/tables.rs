@@ -4,6 +4,7 @@ use rowcast_capture::Finding;
 use rowcast_model::{Error, ErrorKind, Result, nearest};
 
 use super::prepare;
+use crate::cells::Known;
 use crate::engine::{Database, Purpose};
 use crate::site::{Site, change};
 use crate::{Direction, Journal, Plan, Policy, Table, TableId, TableShape};
@@ -22,6 +23,8 @@ pub struct TableOptions {
     pub own_triggers: bool,
     pub surrogate: bool,
     pub policy: Option<Policy>,
+    /// Each as its table and its column. They make that table's policy `merge`.
+    pub counters: Vec<(String, String)>,
 }
 
 /// With no names, adds every table that is not replicated yet. For a table that is, it changes the policy.
@@ -69,10 +72,13 @@ fn add(
             None => plan.tables.push(new_table(db, site, shape, &journal, options, &mut findings)?),
         }
     }
+    add_counters(&mut plan, options)?;
     if plan == *site.plan {
         return Ok(findings);
     }
+    let old = site.plan.clone();
     site.publish(db, plan);
+    site.note_merged(&old);
     let plan = site.plan.clone();
     let new: Vec<&Table> = plan.tables[first_new..].iter().collect();
     let mut uncovered = db.cover(&plan, site.id())?;
@@ -155,10 +161,46 @@ fn change_policy(table: &mut Table, journal: &str, options: &TableOptions) -> Re
                 table.name()
             ),
         )
-        .with_fix("only --conflict can be changed afterwards"));
+        .with_fix("only --conflict and --counter can be changed afterwards"));
     }
-    table.policy = options.policy.unwrap_or(table.policy);
+    if let Some(policy) = options.policy {
+        (table.policy, table.counters) = (policy, Vec::new());
+    }
     Ok(())
+}
+
+fn add_counters(plan: &mut Plan, options: &TableOptions) -> Result<()> {
+    if !options.counters.is_empty() && options.policy.is_some_and(|policy| policy != Policy::Merge) {
+        return Err(Error::usage("a counter needs the policy merge").with_fix("use --conflict merge"));
+    }
+    for (name, column) in &options.counters {
+        let id = plan.table_named(name).map(|table| table.id);
+        let table = plan.tables.iter_mut().find(|table| Some(table.id) == id).ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("the table {name:?} of a counter is not replicated"))
+                .with_fix("name it among the tables to add")
+        })?;
+        let place = table.shape.column(column).filter(|place| !table.shape.key.contains(place));
+        let counter = place
+            .map(|place| &table.shape.columns[place])
+            .filter(|column| Known::can_count(column.kind) && table.route_by.as_ref() != Some(&column.name));
+        let counter = counter.map(|column| column.name.clone()).ok_or_else(|| {
+            Error::usage(format!("the table {name:?} has no column {column:?} that can be a counter"))
+                .with_fix("name an integer, or a decimal with a fixed scale, that is neither in the key nor routed by")
+        })?;
+        table.policy = Policy::Merge;
+        if !table.is_counter(&counter) {
+            table.counters.push(counter);
+        }
+    }
+    match plan.tables.iter().find(|table| table.policy == Policy::Merge && table.direction == Direction::Down)
+    {
+        Some(table) => Err(Error::usage(format!(
+            "the table {:?} goes only down, so it has nothing to merge",
+            table.name()
+        ))
+        .with_fix("add it in a call of its own, with another policy")),
+        None => Ok(()),
+    }
 }
 
 fn new_table(
@@ -202,6 +244,7 @@ fn new_table(
         has_own_triggers: options.own_triggers,
         has_surrogate,
         policy: options.policy.unwrap_or_default(),
+        counters: Vec::new(),
     })
 }
 

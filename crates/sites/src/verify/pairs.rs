@@ -135,5 +135,6 @@ fn unplanned(shape: TableShape, place: usize) -> Table {
         route_by: None,
         has_own_triggers: false,
         policy: Policy::Latest,
+        counters: Vec::new(),
     }
 }

@@ -12,7 +12,7 @@ use crate::record::{Kind, Loser, REPAIRS_NOTE};
 use crate::site::{Site, transact};
 use crate::spool::{BLOCK_ROWS, Spool};
 use crate::version::{Version, Writer};
-use crate::{Key, Row, SiteId, Table};
+use crate::{Key, Row, SiteId, Table, held};
 
 /// By the table's place among those that are repaired.
 struct Changes {
@@ -136,6 +136,9 @@ fn write(
         let table = &pairs[place].tables[1];
         let keys: Vec<Key> = rows.iter().map(|(row, _)| table.shape.key_of(row)).collect();
         db.delete_rows(table, &keys.iter().collect::<Vec<_>>())?;
+        if pairs[place].is_replicated {
+            held::forget_values(db, table.id, &keys.iter().collect::<Vec<_>>())?;
+        }
         let record = |(key, (row, version)): (Key, (Row, Option<Version>))| {
             let version =
                 version.unwrap_or_else(|| Version::seed(Writer { site: loser, epoch: 0 }, false, None));

@@ -5,16 +5,18 @@ use rowcast_sites::SiteId;
 use rowcast_sites::engine::Operation;
 
 use crate::engine::{Effect, Entry};
-use crate::tables::{Kind, Record, Records, RowId, account, is_orphan, is_taken, rows_of};
+use crate::tables::{Kind, Mark, Record, Records, RowId, account, is_orphan, is_taken, rows_of};
 use crate::world::{Site, Standing, World, trace};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Statement {
     /// Inserts or updates the row, with this `extra`.
     Put(RowId, Option<i64>),
+    /// Updates `extra`, and leaves the mark as it is.
+    PutExtra(RowId, Mark, Option<i64>),
     Delete(RowId),
 }
-use Statement::{Delete, Put};
+use Statement::{Delete, Put, PutExtra};
 
 /// The journal IDs that a slow transaction keeps for itself.
 const RESERVED_IDS: i64 = 16;
@@ -34,7 +36,8 @@ impl World {
         if matches!(standing, Standing::Leaving | Standing::Left) || !store.tables.contains(&kind) {
             return false;
         }
-        let statements = self.statements(site, kind);
+        let statements =
+            if kind == Kind::Stock { self.stock_statements(site) } else { self.statements(site, kind) };
         let slow = if self.chance.bool() { self.site(site).slow_writers.pop() } else { None };
         self.transact(site, &statements, slow)
     }
@@ -80,6 +83,10 @@ impl World {
         }
     }
 
+    fn next_mark(&self) -> Mark {
+        if self.stock.is_some() { self.tick as Mark } else { self.model.writes.len() }
+    }
+
     /// Commits them, unless they would break a constraint or wait for Rowcast's open transaction.
     pub fn transact(
         &mut self,
@@ -94,7 +101,7 @@ impl World {
         }
         self.tick += 1;
         for &statement in statements {
-            let (row, record) = statement.outcome(self.model.writes.len());
+            let (row, record) = statement.outcome(self.next_mark());
             let store = &self.sites[&id].store;
             let before = store.records.get(&row).copied();
             let entry = Entry {
@@ -121,10 +128,13 @@ impl World {
             trace!(
                 self,
                 "      {id} writes #{}: {statement:?} at {}",
-                self.model.writes.len(),
+                self.next_mark(),
                 modified.0 % 10_i64.pow(12)
             );
-            self.note_write(id, &effect, before);
+            match &mut self.stock {
+                Some(stock) => stock.note_write(id, &effect, before),
+                None => self.note_write(id, &effect, before),
+            }
             self.site(id).take_effect(effect);
         }
         let site = self.site(id);
@@ -139,6 +149,7 @@ impl Statement {
     fn outcome(self, mark: usize) -> (RowId, Option<Record>) {
         match self {
             Put(row, extra) => (row, Some(Record { mark, extra })),
+            PutExtra(row, mark, extra) => (row, Some(Record { mark, extra })),
             Delete(row) => (row, None),
         }
     }

@@ -4,6 +4,7 @@
 use fastrand::Rng;
 use rowcast_sites::{Keep, Policy, SiteId};
 
+use crate::merging::Stock;
 use crate::tables::Kind;
 use crate::totals::Totals;
 use crate::tree::{Parcel, Schedule, Tree};
@@ -54,13 +55,15 @@ struct History {
 }
 
 pub fn run(seed: u64, is_traced: bool) -> Totals {
-    let mut history = History::plant(seed, is_traced);
-    let mut steps: Vec<Step> = Vec::new();
+    let (mut chance, mut steps) = (Rng::with_seed(seed), Vec::<Step>::new());
     for (more, percent) in MENU {
-        if history.chance.u8(..100) < percent {
+        if chance.u8(..100) < percent {
             steps.extend(more);
         }
     }
+    // A restore can take a token back, which only an operator mends.
+    let is_by_token = !steps.contains(&Step::Restore) && chance.bool();
+    let mut history = History::plant(chance, is_by_token, is_traced);
     let most_steps = [20, 40, 80][history.chance.usize(..3)];
     for _ in 0..history.chance.usize(10..most_steps) {
         let step = steps[history.chance.usize(..steps.len())];
@@ -75,8 +78,9 @@ pub fn run(seed: u64, is_traced: bool) -> Totals {
 }
 
 impl History {
-    fn plant(seed: u64, is_traced: bool) -> Self {
-        let (tree, mut chance) = (Tree::default(), Rng::with_seed(seed));
+    fn plant(mut chance: Rng, is_by_token: bool, is_traced: bool) -> Self {
+        let mut tree = Tree::default();
+        tree.is_by_token = is_by_token;
         let mut ids: Vec<_> = (1..10).map(SiteId).collect();
         chance.shuffle(&mut ids);
         ids.truncate(chance.usize(2..=5));
@@ -90,6 +94,10 @@ impl History {
         unadded.truncate(chance.usize(1..=3));
 
         let mut world = tree.world.get();
+        if chance.u8(..4) == 0 {
+            unadded = vec![vec![Kind::Stock]];
+            world.stock.insert(Stock::default()).has_deletes = chance.bool();
+        }
         (world.chance, world.is_traced) = (chance.fork(), is_traced);
         (world.kinds, world.keys_per_table) = (unadded.concat(), chance.i64(1..=4));
         trace!(
@@ -99,7 +107,7 @@ impl History {
         );
         // Some databases have the tables, and rows in them, before they are sites.
         for &id in &ids {
-            if chance.u8(..4) == 0 {
+            if chance.u8(..4) == 0 && (world.stock.is_none() || id == ids[0]) {
                 world.site(id).store.tables.extend(unadded.concat());
                 (0..3).for_each(|_| _ = world.write_at_random(id));
             }

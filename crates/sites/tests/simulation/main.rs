@@ -6,10 +6,12 @@
 mod application;
 mod engine;
 mod history;
+mod merging;
 mod model;
 mod rest;
 mod stories;
 mod tables;
+mod tokens;
 mod totals;
 mod tree;
 mod world;
@@ -57,8 +59,17 @@ fn every_seed_keeps_every_guarantee() {
         failures.is_empty(),
         "these checks failed in these seeds; set ROWCAST_SEED to see one: {failures:?}"
     );
-    let troubles =
-        ["conflicts", "crashes", "lost answers", "restores", "resolves", "racing transactions", "leaves"];
+    let troubles = [
+        "conflicts",
+        "crashes",
+        "lost answers",
+        "restores",
+        "resolves",
+        "racing transactions",
+        "leaves",
+        "syncs by token",
+        "counters that were added up",
+    ];
     for trouble in troubles.into_iter().filter(|_| count >= DEFAULT_SEEDS) {
         assert!(totals.of(trouble) > 0, "no history had {trouble}");
     }

@@ -22,7 +22,13 @@ impl Tree {
             self.sync(parent, child, Schedule::All);
         }
         self.come_to_rest();
-        self.world.get().judge_outcome();
+        let mut world = self.world.get();
+        if world.stock.is_some() {
+            world.judge_stock()
+        } else {
+            world.judge_outcome()
+        }
+        drop(world);
         self.probe_for_echoes();
         let members = self.world.get().members();
         for site in members {

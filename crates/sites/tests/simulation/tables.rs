@@ -26,6 +26,8 @@ pub enum Kind {
     Child,
     /// Writes to a journal of its own.
     Apart,
+    /// Is merged by column, and has histories of its own.
+    Stock,
 }
 
 pub const SECOND_JOURNAL: &str = "SLOW";
@@ -49,12 +51,23 @@ impl Kind {
     };
 
     pub fn name(self) -> &'static str {
-        ["shared", "account", "down", "up", "routed", "generated", "unique", "parent", "child", "apart"]
-            [self as usize]
+        [
+            "shared",
+            "account",
+            "down",
+            "up",
+            "routed",
+            "generated",
+            "unique",
+            "parent",
+            "child",
+            "apart",
+            "stock",
+        ][self as usize]
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
+        Self::ALL.into_iter().chain([Self::Stock]).find(|kind| kind.name() == name)
     }
 
     pub fn journal(self) -> &'static str {
@@ -78,7 +91,8 @@ impl Kind {
                 _ => None,
             },
             route_by: (self == Self::Routed).then(|| "extra".into()),
-            policy: Some(policy),
+            policy: Some(if self == Self::Stock { Policy::Merge } else { policy }),
+            counters: Vec::from_iter((self == Self::Stock).then(|| (self.name().into(), "extra".into()))),
             ..TableOptions::default()
         }
     }

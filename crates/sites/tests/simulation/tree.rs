@@ -1,7 +1,14 @@
 //! The operations of a history, each through the core's public functions and under the model's eye.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::Cursor;
+
 use rowcast_model::Result;
-use rowcast_sites::{CleanupOptions, Journals, Keep, Membership, Package, Policy, SiteId, SyncReport};
+use rowcast_sites::{
+    CleanupOptions, DEFAULT_MAX_PACKAGE_SIZE, Journals, Keep, Membership, Package, Policy, Sealed, SiteId,
+    SyncReport, Token,
+};
 
 use crate::engine::{Connection, SharedWorld};
 use crate::model::{Activity, loser_of, row_of};
@@ -31,14 +38,23 @@ impl Schedule {
 
 /// A package on its way.
 pub struct Parcel {
-    package: Package,
+    package: Load,
+    from: SiteId,
+    to: SiteId,
     schedule: Schedule,
     exported: u64,
+}
+
+enum Load {
+    Open(Box<Package>),
+    Sealed(Vec<u8>),
 }
 
 #[derive(Default)]
 pub struct Tree {
     pub world: SharedWorld,
+    pub is_by_token: bool,
+    pub tokens: RefCell<BTreeMap<SiteId, Token>>,
     /// The sender, receiver, schedule and time of export of each package that was taken in.
     imported: Vec<(SiteId, SiteId, Schedule, u64)>,
 }
@@ -89,7 +105,12 @@ impl Tree {
     pub fn join(&self, child: SiteId) {
         let parent = self.world.get().site(child).parent.unwrap();
         trace!(self.world.get(), "join {child} to {parent}");
-        let join = || rowcast_sites::join(&mut self.db(child), child, &mut self.db(parent), None);
+        let join = || match self.is_by_token {
+            true => self.remotely(child, |remote| {
+                rowcast_sites::join_remote(&mut self.db(child), remote, String::new())
+            }),
+            false => rowcast_sites::join(&mut self.db(child), child, &mut self.db(parent), None),
+        };
         while self.run(Activity::Sync(parent, child), join).0.is_none() {}
         let mut world = self.world.get();
         let tick = world.tick;
@@ -107,7 +128,7 @@ impl Tree {
         let weather = std::mem::take(&mut self.world.get().weather);
         self.run(Activity::Other, || rowcast_sites::leave(&mut self.db(child)));
         self.world.get().weather = weather;
-        let sync = || rowcast_sites::sync(&mut self.db(parent), &mut self.db(child), &Journals::All);
+        let sync = || self.sync_edge(parent, child, &Journals::All);
         for attempt in 0.. {
             if attempt > 0 && rowcast_sites::status(&mut self.db(child)).unwrap().state == Membership::Left {
                 break;
@@ -120,18 +141,27 @@ impl Tree {
         world.totals.add("leaves", 1);
     }
 
+    fn sync_edge(&self, parent: SiteId, child: SiteId, journals: &Journals) -> Result<SyncReport> {
+        if self.is_by_token {
+            self.world.get().totals.add("syncs by token", 1);
+            return self
+                .remotely(child, |remote| rowcast_sites::sync_remote(&mut self.db(child), remote, journals));
+        }
+        let (a, b) = if self.world.get().chance.bool() { (parent, child) } else { (child, parent) };
+        rowcast_sites::sync(&mut self.db(a), &mut self.db(b), journals)
+    }
+
     pub fn sync(&self, parent: SiteId, child: SiteId, schedule: Schedule) -> Option<SyncReport> {
         let has_parked =
             || [parent, child].iter().any(|&id| self.world.get().site(id).store.parked().count() > 0);
         let had_parked = has_parked();
         trace!(self.world.get(), "sync {parent} and {child}, {schedule:?}");
-        let (a, b) = if self.world.get().chance.bool() { (parent, child) } else { (child, parent) };
-        let sync = || rowcast_sites::sync(&mut self.db(a), &mut self.db(b), &schedule.journals());
+        let sync = || self.sync_edge(parent, child, &schedule.journals());
         let (report, weather) = self.run(Activity::Sync(parent, child), sync);
         let is_clear = !had_parked && !has_parked();
         let mut world = self.world.get();
         world.totals.add("syncs", 1);
-        if report.is_some() && !weather.has_raced {
+        if report.is_some() && !weather.has_raced && world.stock.is_none() {
             let mut kinds: Vec<_> = world.site(parent).store.covered.iter().copied().collect();
             kinds.retain(|&kind| {
                 kind.goes_everywhere() && schedule.carries(kind) && (is_clear || !kind.can_be_parked())
@@ -146,17 +176,23 @@ impl Tree {
             return None;
         }
         trace!(self.world.get(), "export from {from} to {to}, {schedule:?}");
-        let export = || rowcast_sites::export(&mut self.db(from), to, &schedule.journals());
-        let package = self.run(Activity::Other, export).0?;
+        let (db, journals, mut file) = (&mut self.db(from), &schedule.journals(), Cursor::new(Vec::new()));
+        let export = || match self.is_by_token {
+            true => rowcast_sites::export_file(db, to, journals, &mut file)
+                .map(|made| (made.rows, Load::Sealed(file.into_inner()))),
+            false => {
+                rowcast_sites::export(db, to, journals).map(|made| (made.rows(), Load::Open(Box::new(made))))
+            }
+        };
+        let (rows, package) = self.run(Activity::Other, export).0?;
         let mut world = self.world.get();
-        trace!(world, "    package {} holds {} rows", world.tick, package.rows());
+        trace!(world, "    package {} holds {rows} rows", world.tick);
         world.totals.add("packages exported", 1);
-        Some(Parcel { package, schedule, exported: world.tick })
+        Some(Parcel { package, from, to, schedule, exported: world.tick })
     }
 
     pub fn import(&mut self, parcel: &Parcel) {
-        let &Parcel { ref package, schedule, exported } = parcel;
-        let (from, to) = (package.from(), package.to());
+        let &Parcel { ref package, from, to, schedule, exported } = parcel;
         let before = {
             let world = self.world.get();
             if !world.sites[&from].is_in_tree() || !world.sites[&to].is_in_tree() {
@@ -165,7 +201,11 @@ impl Tree {
             trace!(world, "import package {exported} from {from} at {to}");
             world.sites[&to].store.clone()
         };
-        let import = || rowcast_sites::import(&mut self.db(to), package);
+        let import = || match package {
+            Load::Open(package) => rowcast_sites::import(&mut self.db(to), package).map(drop),
+            Load::Sealed(bytes) => Sealed::read(Cursor::new(bytes), DEFAULT_MAX_PACKAGE_SIZE)
+                .and_then(|file| rowcast_sites::import_file(&mut self.db(to), file, None).map(drop)),
+        };
         let (report, weather) = self.run(Activity::Import { from, exported }, import);
         let mut world = self.world.get();
         let is_old = self
@@ -216,6 +256,7 @@ impl Tree {
         let conflict = self.world.get().site(site).store.conflicts[&id].clone();
         let (row, loser) = (row_of(&conflict), loser_of(&conflict));
         trace!(self.world.get(), "resolve {id} of {row:?} at {site}, keeping the {keep:?}");
+        self.world.get().stock.iter_mut().for_each(|stock| stock.note_decision(row));
         let resolve = || match rowcast_sites::resolve(&mut self.db(site), id, keep) {
             Err(error) if matches!(keep, Keep::Loser) && row.0.can_be_parked() => {
                 trace!(self.world.get(), "    refused: {}", error.cause);

@@ -8,6 +8,7 @@ use rowcast_sites::SiteId;
 
 use crate::application::Statement;
 use crate::engine::{Store, Transaction};
+use crate::merging::Stock;
 use crate::model::{Model, Seen};
 use crate::tables::Kind;
 use crate::totals::Totals;
@@ -90,6 +91,8 @@ pub struct World {
     pub tick: u64,
     pub weather: Weather,
     pub model: Model,
+    /// Judges in the model's place, in a history of merging.
+    pub stock: Option<Stock>,
     pub totals: Totals,
     pub is_traced: bool,
 }
@@ -104,6 +107,7 @@ impl Default for World {
             tick: 0,
             weather: Weather::default(),
             model: Model::default(),
+            stock: None,
             totals: Totals::default(),
             is_traced: true,
         }
@@ -191,7 +195,9 @@ impl World {
     pub fn commit(&mut self, site: SiteId, store: Store) {
         self.tick += 1;
         let before = std::mem::replace(&mut self.site(site).store, store);
-        self.judge_commit(site, &before);
+        if self.stock.is_none() {
+            self.judge_commit(site, &before);
+        }
     }
 
     pub fn back_up(&mut self, id: SiteId) {
@@ -208,6 +214,9 @@ impl World {
         (site.store, site.last_change_id, site.seen) = backup;
         site.slow_writers.clear();
         self.totals.add("restores", 1);
-        self.note_restore(id, &before);
+        match &mut self.stock {
+            Some(stock) => (stock.is_restored, _) = (true, self.model.restored.insert(id)),
+            None => self.note_restore(id, &before),
+        }
     }
 }

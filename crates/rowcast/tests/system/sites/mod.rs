@@ -23,6 +23,7 @@ mod harness;
 mod journal;
 mod load;
 mod membership;
+mod merging;
 mod parking;
 mod restore;
 mod routing;

@@ -73,6 +73,7 @@ fn a_send_lets_writers_go_on_and_still_reads_its_own_snapshot() {
         has_own_triggers: false,
         has_surrogate: false,
         policy: Default::default(),
+        counters: Vec::new(),
     };
     let mut balances = Vec::new();
     site.scan_rows(&table, &mut |mut row| {

@@ -103,6 +103,14 @@ fn require_usable(table: &Table, shape: &TableShape, keeps_keys: bool) -> Result
         ))
         .with_fix(format!("mend the script; {UNCHANGED}")));
     }
+    if let Some(counter) = table.counters.iter().find(|column| shape.column(column).is_none()) {
+        return Err(Error::failed(format!(
+            "the script drops or renames {counter:?}, which is a counter of {name:?}"
+        ))
+        .with_fix(format!(
+            "{UNCHANGED}; first add the table again with --conflict merge, and without that --counter"
+        )));
+    }
     if keeps_keys && !has_same_key(&table.shape, shape) {
         return Err(Error::failed(format!(
             "the script gives the table {name:?} another key, which would undo the changes that are pending at other sites"

@@ -13,7 +13,9 @@ const ORDERS: &str = "SELECT id FROM orders ORDER BY 1";
 
 #[track_caller]
 fn wait_for_orders(to: &SiteDb, count: usize) {
-    wait_until("the orders are there", || to.session().try_rows(ORDERS).is_ok_and(|rows| rows.len() == count));
+    wait_until("the orders are there", || {
+        to.session().try_rows(ORDERS).is_ok_and(|rows| rows.len() == count)
+    });
 }
 
 #[test]

@@ -1,0 +1,133 @@
+//! `rowcast package`.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::Path;
+
+use rowcast_model::{ByteSize, Error, Result};
+use rowcast_sites::engine::Database;
+use rowcast_sites::{Delivery, Journals, Sealed, SiteId, Summary, Token};
+use serde_json::json;
+
+use super::output::{count, report, tell, time, with_progress};
+use super::sync::{describe_way, journals};
+use crate::cli::PackageCommand;
+use crate::console::{printable, shell_word};
+use crate::remote::table;
+use crate::sources::{Location, may_hold_secret};
+
+pub fn run(command: PackageCommand) -> Result<()> {
+    let connect = |url: &str| Location::typed(url).and_then(|at| Ok((at.connect(&Default::default())?, at)));
+    match command {
+        PackageCommand::Export { site, to, output, journal } => {
+            let (mut db, _) = connect(&site.url)?;
+            let made = with_progress("exporting", || export(&mut *db, to, &journals(&journal), &output))?;
+            let (rows, file) = (count(made.rows, "row"), printable(&output.to_string_lossy()));
+            report(
+                site.json,
+                &made,
+                &format!("package {} for site {to}, with {rows}, is in {file}", made.number),
+            )
+        }
+        PackageCommand::Import { site, file, token, limit } => {
+            let ((mut db, location), token) = (connect(&site.url)?, token.parse()?);
+            let delivery = with_progress("importing", || {
+                import(&mut *db, &file, limit.max_package_size, token.as_ref())
+            })?;
+            tell(&delivery.imported.findings);
+            report(site.json, &delivery, &describe(&delivery))?;
+            match delivery.parked_here {
+                0 => Ok(()),
+                parked => {
+                    Err(Error::failed(format!("site {} has {} parked", delivery.to, count(parked, "change")))
+                        .with_fix(format!(
+                            "see why with `rowcast conflicts list {} --status parked`",
+                            location.shell_word()
+                        )))
+                }
+            }
+        }
+        PackageCommand::Inspect { file, json, limit } => {
+            let summary =
+                rowcast_sites::inspect(&mut open(&file, limit.max_package_size)?).map_err(about(&file))?;
+            report(json, &summary, describe_summary(&summary).trim_end())
+        }
+    }
+}
+
+fn about(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| error.during(path.display())
+}
+
+pub fn open(path: &Path, max_size: ByteSize) -> Result<Sealed<File>> {
+    if !path.is_file() {
+        let shown =
+            if may_hold_secret(&path.to_string_lossy()) { "the package".into() } else { shell_word(path) };
+        return Err(Error::failed(format!("{shown} is not a file"))
+            .with_fix("name a file that `rowcast package export` has written"));
+    }
+    let file =
+        File::open(path).map_err(|error| Error::io(format_args!("read {}", path.display()), &error))?;
+    Sealed::read(file, max_size).map_err(about(path))
+}
+
+pub fn import(
+    db: &mut dyn Database,
+    path: &Path,
+    max_size: ByteSize,
+    token: Option<&Token>,
+) -> Result<Delivery> {
+    rowcast_sites::import_file(db, open(path, max_size)?, token).map_err(about(path))
+}
+
+/// The file appears whole or not at all, and takes the place of nothing but another package.
+pub fn export(db: &mut dyn Database, to: SiteId, journals: &Journals, path: &Path) -> Result<Summary> {
+    let failed = |error: std::io::Error| Error::io(format_args!("write {}", path.display()), &error);
+    let is_replaceable = |old: std::fs::Metadata| {
+        old.is_file() && (old.len() == 0 || File::open(path).is_ok_and(rowcast_sites::is_package))
+    };
+    if path.metadata().is_ok_and(|old| !is_replaceable(old)) {
+        return Err(Error::failed(format!("{} is there already, and is no package", path.display()))
+            .with_fix("name another file"));
+    }
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let file = builder.prefix(".rowcast").tempfile_in(directory).map_err(failed)?;
+    let summary = rowcast_sites::export_file(db, to, journals, BufWriter::new(file.as_file()))?;
+    file.as_file()
+        .sync_all()
+        .and_then(|()| file.persist(path).map_err(|error| error.error))
+        .map_err(failed)?;
+    Ok(summary)
+}
+
+fn describe(delivery: &Delivery) -> String {
+    match delivery.is_applied {
+        true => describe_way(delivery.from, delivery.to, &delivery.imported),
+        false => {
+            format!("no row was taken from this package of site {}; send it one in reply", delivery.from)
+        }
+    }
+}
+
+fn describe_summary(summary: &Summary) -> String {
+    let first_load = if summary.is_first_load { " (a first load)" } else { "" };
+    let facts = [
+        ("tree", summary.tree.clone()),
+        ("from", format!("site {}", summary.from)),
+        ("to", format!("site {}", summary.to)),
+        ("number", format!("{}{first_load}", summary.number)),
+        ("acknowledges", summary.acknowledges.to_string()),
+        ("made", time(summary.made_micros)),
+        ("rows", summary.rows.to_string()),
+    ];
+    let mut text: String = facts.iter().map(|(name, value)| format!("{name:14}{value}\n")).collect();
+    if !summary.tables.is_empty() {
+        let rows =
+            Vec::from_iter(summary.tables.iter().map(|table| vec![json!(table.table), json!(table.rows)]));
+        text += &format!("\n{}", table::text(&["TABLE", "ROWS"].map(String::from), &rows));
+    }
+    text
+}

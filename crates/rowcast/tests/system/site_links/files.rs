@@ -1,0 +1,135 @@
+//! Packages that people carry.
+
+use std::fs;
+use std::io::Cursor;
+
+use rowcast_sites::{DEFAULT_MAX_PACKAGE_SIZE, Sealed};
+use serde_json::{Value, json};
+
+use super::{Stick, central, exporting, importing, items, joining, token};
+use crate::support::process::rowcast;
+use crate::support::tree::{Engine, SiteDb};
+
+#[test]
+fn packages_that_come_twice_late_or_never_do_no_harm() {
+    let (hq, shop, stick) = (central(Engine::Postgres), SiteDb::sqlite(), Stick::new());
+    shop.join(7, &hq);
+    let changes = [
+        "INSERT INTO items VALUES (2, 'a'), (3, 'b')",
+        "DELETE FROM items WHERE id = 2",
+        "UPDATE items SET name = 'c' WHERE id = 3",
+    ];
+    let [first, _lost, last] = changes.map(|sql| {
+        hq.run(sql);
+        stick.export(&hq, 7)
+    });
+    shop.run("INSERT INTO items VALUES (4, 'd')");
+    for file in [&last, &first, &last] {
+        importing(&shop, file).run().succeeded();
+        assert_eq!(items(&shop), ["1|tea", "3|c", "4|d"]);
+    }
+    assert_eq!(hq.status()["pending"], 2);
+    stick.carry(&shop, &hq);
+    stick.carry(&hq, &shop);
+    assert_eq!(items(&hq), items(&shop));
+    assert_eq!([&hq, &shop].map(|site| site.status()["pending"].clone()), [0, 0]);
+    assert_eq!(shop.sync(&hq)["down"]["received"], 0);
+}
+
+#[test]
+fn a_branch_is_first_loaded_from_a_file_upgraded_and_leaves() {
+    let (hq, stick) = (central(Engine::Sqlite), Stick::new());
+    exporting(&hq, 7, &stick.0.path().join("early")).run().failed_with("has no token", "site token");
+    let token = token(&hq, 7, &[]);
+    let first = stick.export(&hq, 7);
+    let shown: Value = serde_json::from_str(
+        &rowcast(["package", "inspect", "--json"]).args([&first]).run().succeeded().stdout(),
+    )
+    .unwrap();
+    assert_eq!(
+        json!([shown["from"], shown["to"], shown["rows"], shown["is_first_load"]]),
+        json!([1, 7, 3, true])
+    );
+    let shop = stick.first_load(&hq, 7, &token);
+    assert_eq!(shop.lines("SELECT note FROM visits"), ["ours"]);
+
+    let script = stick.0.path().join("colour.sql");
+    fs::write(&script, "ALTER TABLE items ADD colour text").unwrap();
+    hq.command(&["site", "upgrade"], &[]).args([script]).run().succeeded();
+    shop.run("INSERT INTO items VALUES (2, 'jam')");
+    assert!(
+        importing(&hq, &stick.export(&shop, 1))
+            .run()
+            .succeeded()
+            .stderr
+            .contains("different lists of tables")
+    );
+    stick.carry(&hq, &shop);
+    stick.carry(&shop, &hq);
+    assert_eq!(items(&hq), ["1|tea", "2|jam"]);
+    assert_eq!(hq.status()["sites"][0]["schema_version"], 1);
+    joining(&SiteDb::missing_sqlite(), stick.export(&hq, 7).to_str().unwrap(), &token)
+        .run()
+        .failed_with("no first load", "import");
+
+    shop.run("INSERT INTO items (id, name) VALUES (3, 'last')");
+    shop.command(&["site", "leave"], &[]).run().succeeded();
+    stick.carry(&shop, &hq);
+    assert_eq!((items(&hq).len(), &hq.status()["edges"]), (3, &json!([])));
+}
+
+#[test]
+fn a_package_that_is_changed_cut_short_or_misdirected_is_refused_and_says_which() {
+    let (hq, other_tree, stick) = (central(Engine::Sqlite), central(Engine::Sqlite), Stick::new());
+    let [shop, neighbour, stranger] = [(7, &hq), (8, &hq), (7, &other_tree)].map(|(id, parent)| {
+        let site = SiteDb::sqlite();
+        site.join(id, parent);
+        site
+    });
+    hq.run("INSERT INTO items VALUES (2, 'jam')");
+    let file = stick.export(&hq, 7);
+    let whole = fs::read(&file).unwrap();
+    let refusal =
+        |bytes: &[u8]| Sealed::read(Cursor::new(bytes), DEFAULT_MAX_PACKAGE_SIZE).err().unwrap().cause;
+    for place in 0..whole.len() {
+        let mut changed = whole.clone();
+        changed[place] ^= 1 << (place % 8);
+        assert_eq!(refusal(&changed), "the package is damaged", "byte {place}");
+        assert!(refusal(&whole[..place]).contains("cut short"), "{place} bytes");
+    }
+
+    importing(&neighbour, &file).run().failed_with("is for site 7, and this is site 8", "made for");
+    importing(&stranger, &file).run().failed_with("from another tree", "made for");
+    importing(&shop, &file)
+        .args(["--max-package-size", "100"])
+        .run()
+        .failed_with("the limit is", "--max-package-size");
+    importing(&shop, &hq.path()).run().failed_with("not a package", "package export");
+    exporting(&hq, 7, &shop.path()).run().failed_with("is no package", "another file");
+    for (bytes, cause) in
+        [(&whole[..whole.len() - 1], "cut short"), (&[&whole[..], b"\n"].concat(), "damaged")]
+    {
+        fs::write(&file, bytes).unwrap();
+        importing(&shop, &file).run().failed_with(cause, "copy it again");
+    }
+    assert!([&shop, &neighbour, &stranger].iter().all(|site| items(site) == ["1|tea"]));
+}
+
+#[test]
+fn a_new_token_shuts_out_the_old_one_both_ways() {
+    let (hq, stick) = (central(Engine::Sqlite), Stick::new());
+    let old = token(&hq, 7, &[]);
+    assert_eq!(token(&hq, 7, &[]), old);
+    let shop = stick.first_load(&hq, 7, &old);
+    shop.run("INSERT INTO items VALUES (2, 'jam')");
+    let up = stick.export(&shop, 1);
+    token(&hq, 7, &["--revoke"]);
+    importing(&hq, &up).run().failed_with("has no token", "revoked");
+    let new = token(&hq, 7, &[]);
+    importing(&hq, &up).run().failed_with("not signed with the present token", "--token");
+    let down = stick.export(&hq, 7);
+    importing(&shop, &down).run().failed_with("not signed with the present token", "--token");
+    importing(&shop, &down).env("ROWCAST_TOKEN", &new).run().succeeded();
+    stick.carry(&shop, &hq);
+    assert_eq!(items(&hq), ["1|tea", "2|jam"]);
+}
