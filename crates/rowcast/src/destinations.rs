@@ -10,7 +10,9 @@ use rowcast_sqlite::SqliteDestination;
 
 use crate::sources::{self, Location};
 
-const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, kafka://HOST:PORT, nats://HOST:PORT, http(s)://HOST/PATH, file:PATH or -";
+const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, mysql://USER:PASSWORD@HOST/NAME, \
+                     firebird://USER:PASSWORD@HOST//PATH, sqlite:PATH, kafka://HOST:PORT, \
+                     nats://HOST:PORT, http(s)://HOST/PATH, file:PATH or -";
 
 /// Relative paths start at `directory`.
 pub fn open(
@@ -27,7 +29,9 @@ pub fn open(
     Ok(match scheme.trim_start().to_ascii_lowercase().as_str() {
         "file" => Box::new(FileDestination::new(file_path(rest, directory)?, options)?),
         "kafka" | "nats" | "http" | "https" => rowcast_brokers::destination(url, directory, options)?,
-        "postgres" | "postgresql" | "sqlite" | "sqlite3" => database(url, directory, options, source)?,
+        "postgres" | "postgresql" | "mysql" | "mariadb" | "firebird" | "sqlite" | "sqlite3" => {
+            database(url, directory, options, source)?
+        }
         // Only a URL makes a file, so that a mistyped word does not.
         _ if directory.join(url).is_file() => database(url, directory, options, source)?,
         _ => return Err(Error::usage("this kind of destination is not supported").with_fix(FORMS)),
@@ -42,11 +46,15 @@ fn database(
 ) -> Result<Box<dyn Destination>> {
     let (dialect, source_url) = match source {
         Location::Postgres(url) => (&rowcast_postgres::DIALECT, Some(url.as_str())),
+        Location::Mysql(_) => (rowcast_mysql::dialect(), None),
+        Location::Firebird(_) => (rowcast_firebird::dialect(), None),
         Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None),
     };
     let settings = Settings::new(dialect, options)?;
     Ok(match sources::locate(url, directory)? {
         Location::Postgres(url) => Box::new(PostgresDestination::new(&url, source_url, settings)?),
+        Location::Mysql(url) => rowcast_mysql::destination(&url, settings)?,
+        Location::Firebird(url) => rowcast_firebird::destination(&url, settings)?,
         Location::Sqlite(path) => Box::new(SqliteDestination::new(path, settings)),
     })
 }

@@ -8,7 +8,8 @@ use rowcast_model::{Error, FilterLists, NameList, Result};
 use rowcast_postgres::PostgresSource;
 use rowcast_sqlite::SqliteSource;
 
-const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, or the path of a SQLite file";
+const FORMS: &str = "write postgres://USER:PASSWORD@HOST/NAME, mysql://USER:PASSWORD@HOST/NAME, \
+                     firebird://USER:PASSWORD@HOST//PATH, sqlite:PATH, or the path of a SQLite file";
 const FILE_PARAMETERS: [&str; 4] = ["sslrootcert", "sslcert", "sslkey", "passfile"];
 
 pub fn open(url: &str) -> Result<Box<dyn Source>> {
@@ -19,6 +20,8 @@ pub fn open(url: &str) -> Result<Box<dyn Source>> {
 pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
     Ok(match locate(url, directory)? {
         Location::Postgres(url) => Box::new(PostgresSource::new(&url)?),
+        Location::Mysql(url) => rowcast_mysql::source(&url)?,
+        Location::Firebird(url) => rowcast_firebird::source(&url)?,
         Location::Sqlite(path) => Box::new(SqliteSource::new(path)),
     })
 }
@@ -27,6 +30,9 @@ pub fn open_from(url: &str, directory: &Path) -> Result<Box<dyn Source>> {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Location {
     Postgres(String),
+    /// MariaDB too.
+    Mysql(String),
+    Firebird(String),
     Sqlite(PathBuf),
 }
 
@@ -34,6 +40,8 @@ pub fn locate(url: &str, directory: &Path) -> Result<Location> {
     let (scheme, rest) = url.split_once(':').unwrap_or_default();
     match scheme.trim_start().to_ascii_lowercase().as_str() {
         "postgres" | "postgresql" => Ok(Location::Postgres(with_files_from(url, directory))),
+        "mysql" | "mariadb" => Ok(Location::Mysql(with_files_from(url, directory))),
+        "firebird" => Ok(Location::Firebird(url.into())),
         "sqlite" | "sqlite3" => sqlite(rest.strip_prefix("//").unwrap_or(rest), directory),
         other
             if rest.starts_with("//")

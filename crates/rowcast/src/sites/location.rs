@@ -33,8 +33,11 @@ impl Location {
             .with_fix("give the URL of its database, such as postgres://USER:PASSWORD@HOST/NAME"));
         }
         let location = sources::locate(url, directory)?;
-        if let Self::Postgres(url) = &location {
-            PostgresSource::new(url)?;
+        match &location {
+            Self::Postgres(url) => drop(PostgresSource::new(url)?),
+            Self::Mysql(url) => rowcast_mysql::check_url(url)?,
+            Self::Firebird(url) => rowcast_firebird::check_url(url)?,
+            Self::Sqlite(_) => {}
         }
         Ok(location)
     }
@@ -51,6 +54,8 @@ impl Location {
     fn connect_with(&self, may_create: bool, stop: &StopFlag) -> Result<Connection> {
         Ok(match self {
             Self::Postgres(url) => Box::new(PostgresSite::connect(url, stop)?),
+            Self::Mysql(url) => rowcast_mysql::site(url, stop)?,
+            Self::Firebird(url) => rowcast_firebird::site(url, stop)?,
             Self::Sqlite(path) => Box::new(SqliteSite::open(path, may_create, stop)?),
         })
     }
@@ -58,7 +63,7 @@ impl Location {
     /// A URL that holds no password, and that names a SQLite file from any directory.
     pub fn lasting_url(&self) -> Option<String> {
         match self {
-            Self::Postgres(url) => Some(without_password(url)),
+            Self::Postgres(url) | Self::Mysql(url) | Self::Firebird(url) => Some(without_password(url)),
             Self::Sqlite(path) => Some(format!("sqlite:{}", std::path::absolute(path).ok()?.to_str()?)),
         }
     }
@@ -66,7 +71,9 @@ impl Location {
     /// As one word of a command that a message suggests.
     pub fn shell_word(&self) -> String {
         match self {
-            Self::Postgres(url) => shell_word(Path::new(&without_password(url))),
+            Self::Postgres(url) | Self::Mysql(url) | Self::Firebird(url) => {
+                shell_word(Path::new(&without_password(url)))
+            }
             Self::Sqlite(path) => shell_word(path),
         }
     }

@@ -10,7 +10,7 @@ use crate::engine::Database;
 use crate::site::Site;
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
-const ENGINES: [&str; 2] = ["postgresql", "sqlite"];
+const ENGINES: [&str; 4] = ["postgresql", "mysql", "firebird", "sqlite"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Script {
@@ -56,7 +56,11 @@ impl Script {
             let table = |text: &str| text.trim().trim_matches('"').to_owned();
             match directive.split_whitespace().collect::<Vec<_>>()[..] {
                 ["engine", named] => {
-                    let named = if named == "postgres" { "postgresql" } else { named };
+                    let named = match named {
+                        "postgres" => "postgresql",
+                        "mariadb" => "mysql",
+                        named => named,
+                    };
                     let known =
                         *engine.insert(ENGINES.into_iter().find(|known| *known == named).ok_or_else(wrong)?);
                     script.by_engine.entry(known.into()).or_default();

@@ -1,0 +1,12 @@
+//! MySQL and MariaDB as a source, a sink and a site.
+
+mod config;
+mod sink;
+mod site;
+mod source;
+mod wire;
+
+pub use config::check_url;
+pub use sink::destination;
+pub use site::site;
+pub use source::{dialect, source};
