@@ -2,6 +2,7 @@
 //! share their servers.
 
 mod command_line;
+mod conformance;
 mod debezium;
 mod exclusions;
 mod http_port;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::support::process::{Launch, Output};
+use crate::support::spelling::counting;
 use crate::support::tree::{Engine, SiteDb};
 
 /// `int`, as SQLite would generate a key that is declared `integer`.
@@ -94,15 +95,13 @@ impl Tree {
 
 /// The numbers from 1 to `count`, as the column `n`.
 pub fn numbers(count: u32) -> String {
-    format!(
-        "(WITH RECURSIVE s (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < {count}) SELECT n FROM s) AS s"
-    )
+    format!("({} SELECT n FROM s ORDER BY n) AS s", counting("n", count))
 }
 
 pub fn generated_key(engine: Engine) -> &'static str {
     match engine {
         Engine::Sqlite => "integer PRIMARY KEY",
-        Engine::Postgres => "serial PRIMARY KEY",
+        Engine::Postgres | Engine::Mysql | Engine::Firebird => "serial PRIMARY KEY",
     }
 }
 
@@ -110,7 +109,13 @@ pub fn generated_key(engine: Engine) -> &'static str {
 pub fn create_trigger(site: &SiteDb, name: &str, event: &str, table: &str, statement: &str) {
     let head = format!("CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW");
     site.run(&match site.engine() {
-        Engine::Sqlite => format!("{head} BEGIN {statement}; END"),
+        Engine::Sqlite | Engine::Mysql => format!("{head} BEGIN {statement}; END"),
+        Engine::Firebird => {
+            format!(
+                "CREATE TRIGGER {name} AFTER {event} ON {table} AS BEGIN
+             IF (RDB$GET_CONTEXT('USER_TRANSACTION', 'ROWCAST') IS NOT NULL) THEN EXIT; {statement}; END"
+            )
+        }
         Engine::Postgres => format!(
             "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {}; RETURN NULL; END';
              {head} EXECUTE FUNCTION {name}()",
@@ -128,6 +133,14 @@ pub fn drop_triggers(site: &SiteDb, table: &str) {
         Engine::Postgres => format!(
             "SELECT format('DROP TRIGGER %I ON {table}', tgname) FROM pg_trigger
              WHERE tgrelid = '{table}'::regclass AND NOT tgisinternal"
+        ),
+        Engine::Mysql => format!(
+            "SELECT 'DROP TRIGGER \"' || trigger_name || '\"' FROM information_schema.triggers
+             WHERE trigger_schema = database() AND event_object_table = '{table}'"
+        ),
+        Engine::Firebird => format!(
+            "SELECT 'DROP TRIGGER \"' || trim(RDB$TRIGGER_NAME) || '\"' FROM RDB$TRIGGERS
+             WHERE RDB$RELATION_NAME = upper('{table}') AND RDB$SYSTEM_FLAG = 0"
         ),
     });
     site.run(&statements.join(";"));
@@ -148,6 +161,17 @@ pub fn backup(site: &SiteDb) -> SiteDb {
             copy.database().run_program("psql", &["-X", "-q", "-v", "ON_ERROR_STOP=1", "-f", &dump]);
             copy
         }
+        Engine::Mysql => {
+            let (copy, from, dump) =
+                (SiteDb::new(Engine::Mysql), site.mysql(), tempfile::NamedTempFile::new().unwrap());
+            let mut dumper = from.client_program("mariadb-dump");
+            dumper.args(["--routines", "--hex-blob", &from.name]).stdout(dump.reopen().unwrap());
+            assert!(dumper.status().unwrap().success());
+            let mut loader = from.client_program("mariadb");
+            assert!(loader.arg(&copy.mysql().name).stdin(dump.reopen().unwrap()).status().unwrap().success());
+            copy
+        }
+        Engine::Firebird => SiteDb::in_firebird(site.firebird().restored()),
     }
 }
 
@@ -182,7 +206,8 @@ pub fn resolving(site: &SiteDb, conflict: &Value, keep: &str) -> Launch {
 /// Each as `table replid kind status`, sorted.
 #[track_caller]
 pub fn conflict_lines(site: &SiteDb) -> Vec<String> {
-    site.lines(
-        "SELECT TABLENAME || ' ' || REPLID || ' ' || KIND || ' ' || STATUS FROM REPL$CONFLICT ORDER BY 1",
-    )
+    let mut lines =
+        site.lines("SELECT TABLENAME || ' ' || REPLID || ' ' || KIND || ' ' || STATUS FROM REPL$CONFLICT");
+    lines.sort();
+    lines
 }

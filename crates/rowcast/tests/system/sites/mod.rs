@@ -3,8 +3,11 @@
 /// Makes a test of each story for each mix.
 macro_rules! on_each_mix {
     ($($story:ident),+ $(,)?) => {
-        on_each_mix!(@mix postgres_above_sqlite, Postgres, Sqlite, $($story),+);
-        on_each_mix!(@mix sqlite_above_postgres, Sqlite, Postgres, $($story),+);
+        on_each_mix!(@engine Postgres, postgres_above_sqlite, sqlite_above_postgres, $($story),+);
+    };
+    (@engine $engine:ident, $above:ident, $below:ident, $($story:ident),+) => {
+        on_each_mix!(@mix $above, $engine, Sqlite, $($story),+);
+        on_each_mix!(@mix $below, Sqlite, $engine, $($story),+);
     };
     (@mix $name:ident, $upper:ident, $lower:ident, $($story:ident),+) => {
         mod $name {
@@ -19,7 +22,7 @@ macro_rules! on_each_mix {
 
 mod cleanup;
 mod conflicts;
-mod harness;
+pub mod harness;
 mod journal;
 mod load;
 mod membership;

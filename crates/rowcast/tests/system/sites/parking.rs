@@ -84,8 +84,8 @@ fn a_value_that_the_target_cannot_hold_is_parked_and_never_cut(mix: Mix) {
     let sql = "CREATE TABLE goods (id int PRIMARY KEY, code varchar(3), price numeric(6,2), stock smallint, day date)";
     let hq = mix.central(sql, &[&["--all"]]);
     // With tables of its own, as `join` makes wider ones for what SQLite might send.
-    let shop = if mix.lower == Engine::Postgres {
-        let shop = SiteDb::postgres();
+    let shop = if mix.lower != Engine::Sqlite {
+        let shop = SiteDb::new(mix.lower);
         shop.run(sql);
         shop.join(2, &hq);
         shop

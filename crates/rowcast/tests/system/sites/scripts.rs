@@ -99,7 +99,7 @@ fn a_script_that_writes_rows_is_refused_or_warned_of(mix: Mix) {
         .failed_with("without their keys", "name the keys");
     let said = upgrade(&hq, "1.sql", "INSERT INTO items (id, name) VALUES (50, 'a')").succeeded().stderr;
     assert!(!said.contains("warning"), "{said}");
-    let unnamed = if mix.upper == Engine::Sqlite { "NULL" } else { "DEFAULT" };
+    let unnamed = if mix.upper == Engine::Postgres { "DEFAULT" } else { "NULL" };
     let said =
         upgrade(&hq, "2.sql", &format!("INSERT INTO items VALUES ({unnamed}, 'b')")).succeeded().stderr;
     assert!(said.contains("copies of its own"), "{said}");

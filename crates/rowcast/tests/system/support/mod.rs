@@ -6,5 +6,7 @@ pub mod process;
 pub mod replay;
 pub mod requests;
 pub mod server;
+mod session;
+pub mod spelling;
 pub mod tree;
 pub mod wait;

@@ -3,31 +3,39 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use postgres::SimpleQueryMessage;
-use rowcast_testkit::Database;
-use rusqlite::fallible_iterator::FallibleIterator;
-use rusqlite::types::ValueRef;
+use rowcast_testkit::{Database, FirebirdDatabase, MysqlDatabase};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::process::{Launch, Output, rowcast};
+pub use super::session::Session;
 
-/// Every value as text: a boolean of PostgreSQL is `t` or `f`, and binary is `\x` and hex digits.
-pub type Rows = Vec<Vec<Option<String>>>;
+/// Every value as text: a boolean of PostgreSQL or Firebird is `t` or `f`, and binary is `\x` and hex digits.
+pub type Rows = rowcast_testkit::Rows;
+
+/// Quotes, `||` and backslashes as in standard SQL.
+const STANDARD_MYSQL: &str =
+    "SET sql_mode = 'STRICT_ALL_TABLES,ANSI_QUOTES,PIPES_AS_CONCAT,NO_BACKSLASH_ESCAPES'";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
     Postgres,
+    /// MariaDB, or the server in `ROWCAST_TEST_MYSQL_BIN`.
+    Mysql,
+    Firebird,
 }
 
 impl Engine {
+    /// For tests of what does not depend on the engine: one with a journal, and one with a log.
     pub const ALL: [Self; 2] = [Self::Sqlite, Self::Postgres];
 }
 
 enum Storage {
     Sqlite(TempDir),
     Postgres(Database),
+    Mysql(MysqlDatabase),
+    Firebird(FirebirdDatabase),
 }
 
 /// Each call opens a session of its own, so a SQLite file may be copied or replaced between calls.
@@ -38,6 +46,37 @@ impl SiteDb {
         match engine {
             Engine::Sqlite => Self::sqlite(),
             Engine::Postgres => Self::postgres(),
+            Engine::Mysql => Self::in_mysql(MysqlDatabase::shared()),
+            Engine::Firebird => Self::in_firebird(FirebirdDatabase::shared()),
+        }
+    }
+
+    /// On a server that no other test uses.
+    pub fn dedicated(engine: Engine) -> Self {
+        match engine {
+            Engine::Sqlite => Self::sqlite(),
+            Engine::Postgres => Self::in_postgres(Database::dedicated(&[])),
+            Engine::Mysql => Self::in_mysql(MysqlDatabase::dedicated(&[])),
+            Engine::Firebird => Self::in_firebird(FirebirdDatabase::dedicated(&[])),
+        }
+    }
+
+    /// Kills the server of a [`Self::dedicated`] database, and starts it again.
+    pub fn crash_and_restart(&self) {
+        match &self.0 {
+            Storage::Sqlite(_) => {}
+            Storage::Postgres(Database { server, .. }) => {
+                server.crash();
+                server.start_again();
+            }
+            Storage::Mysql(MysqlDatabase { server, .. }) => {
+                server.crash();
+                server.start_again();
+            }
+            Storage::Firebird(FirebirdDatabase { server, .. }) => {
+                server.crash();
+                server.start_again();
+            }
         }
     }
 
@@ -62,10 +101,20 @@ impl SiteDb {
         Self(Storage::Postgres(database))
     }
 
+    pub fn in_mysql(database: MysqlDatabase) -> Self {
+        Self(Storage::Mysql(database))
+    }
+
+    pub fn in_firebird(database: FirebirdDatabase) -> Self {
+        Self(Storage::Firebird(database))
+    }
+
     pub fn engine(&self) -> Engine {
         match self.0 {
             Storage::Sqlite(_) => Engine::Sqlite,
             Storage::Postgres(_) => Engine::Postgres,
+            Storage::Mysql(_) => Engine::Mysql,
+            Storage::Firebird(_) => Engine::Firebird,
         }
     }
 
@@ -81,24 +130,50 @@ impl SiteDb {
         database
     }
 
+    /// Its own sessions take SQL as it is written.
+    #[track_caller]
+    pub fn mysql(&self) -> &MysqlDatabase {
+        let Storage::Mysql(database) = &self.0 else { panic!("this is no MySQL database") };
+        database
+    }
+
+    /// Its own sessions take SQL as it is written.
+    #[track_caller]
+    pub fn firebird(&self) -> &FirebirdDatabase {
+        let Storage::Firebird(database) = &self.0 else { panic!("this is no Firebird database") };
+        database
+    }
+
     pub fn url(&self) -> String {
         match &self.0 {
             Storage::Sqlite(_) => format!("sqlite:{}", self.path().display()),
             Storage::Postgres(database) => database.url(),
+            Storage::Mysql(database) => database.url(),
+            Storage::Firebird(database) => database.url(),
         }
     }
 
-    /// On SQLite it enforces foreign keys, and waits for locks.
     pub fn session(&self) -> Session {
-        match &self.0 {
+        self.try_session().expect("the server answers")
+    }
+
+    /// `None` while the server is down. On SQLite it enforces foreign keys, and waits for locks.
+    pub fn try_session(&self) -> Option<Session> {
+        Some(match &self.0 {
             Storage::Sqlite(_) => {
                 let connection = rusqlite::Connection::open(self.path()).unwrap();
                 connection.busy_timeout(Duration::from_secs(60)).unwrap();
                 connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = OFF").unwrap();
                 Session::Sqlite(connection)
             }
-            Storage::Postgres(database) => Session::Postgres(Box::new(database.session())),
-        }
+            Storage::Postgres(database) => Session::Postgres(Box::new(database.try_session().ok()?)),
+            Storage::Mysql(database) => {
+                let mut session = database.try_session().ok()?;
+                session.try_rows(STANDARD_MYSQL).ok()?;
+                Session::Mysql(session)
+            }
+            Storage::Firebird(database) => Session::Firebird(Box::new(database.try_session().ok()?)),
+        })
     }
 
     #[track_caller]
@@ -188,76 +263,4 @@ fn report(output: Output) -> Value {
         Ok(report) => report,
         Err(error) => panic!("the report is not JSON: {error}\n{}", output.summary()),
     }
-}
-
-/// One connection of the application's.
-pub enum Session {
-    Sqlite(rusqlite::Connection),
-    Postgres(Box<postgres::Client>),
-}
-
-impl Session {
-    /// Runs any number of statements, and gives the rows of them all.
-    pub fn try_rows(&mut self, sql: &str) -> Result<Rows, String> {
-        match self {
-            Self::Sqlite(connection) => sqlite_rows(connection, sql).map_err(|error| error.to_string()),
-            Self::Postgres(client) => postgres_rows(client, sql).map_err(|error| format!("{error:?}")),
-        }
-    }
-
-    pub fn try_run(&mut self, sql: &str) -> Result<(), String> {
-        self.try_rows(sql).map(drop)
-    }
-
-    #[track_caller]
-    pub fn rows(&mut self, sql: &str) -> Rows {
-        match self.try_rows(sql) {
-            Ok(rows) => rows,
-            Err(error) => panic!("{error}\nin: {sql}"),
-        }
-    }
-
-    #[track_caller]
-    pub fn run(&mut self, sql: &str) {
-        self.rows(sql);
-    }
-
-    /// The first column of the last row.
-    #[track_caller]
-    pub fn number(&mut self, sql: &str) -> i64 {
-        let value = self.rows(sql).pop().and_then(|row| row.into_iter().next()).flatten();
-        match value.as_deref().map(str::parse) {
-            Some(Ok(number)) => number,
-            _ => panic!("{value:?} is no whole number\nin: {sql}"),
-        }
-    }
-}
-
-fn sqlite_rows(connection: &rusqlite::Connection, sql: &str) -> rusqlite::Result<Rows> {
-    let text = |value: ValueRef| match value {
-        ValueRef::Null => None,
-        ValueRef::Integer(number) => Some(number.to_string()),
-        ValueRef::Real(number) => Some(number.to_string()),
-        ValueRef::Text(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
-        ValueRef::Blob(bytes) => {
-            Some(bytes.iter().fold("\\x".into(), |hex, byte| format!("{hex}{byte:02x}")))
-        }
-    };
-    let (mut all, mut statements) = (Rows::new(), rusqlite::Batch::new(connection, sql));
-    while let Some(mut statement) = statements.next()? {
-        let width = statement.column_count();
-        let mut rows = statement.raw_query();
-        while let Some(row) = rows.next()? {
-            all.push((0..width).map(|column| text(row.get_ref_unwrap(column))).collect());
-        }
-    }
-    Ok(all)
-}
-
-fn postgres_rows(client: &mut postgres::Client, sql: &str) -> Result<Rows, postgres::Error> {
-    let values = |message: &SimpleQueryMessage| match message {
-        SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| row.get(at).map(Into::into)).collect()),
-        _ => None,
-    };
-    Ok(client.simple_query(sql)?.iter().filter_map(values).collect())
 }

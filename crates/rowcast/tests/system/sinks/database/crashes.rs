@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use rowcast_testkit::Database;
-
 use super::harness::{Pair, beside, series};
 use crate::support::tree::{Engine, SiteDb};
 use crate::support::wait::wait_until;
@@ -14,10 +12,8 @@ on_each_pair!(
 );
 
 fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
-    let can_crash = pair.to.engine() == Engine::Postgres;
-    if can_crash {
-        pair.to = SiteDb::in_postgres(Database::dedicated(&[]));
-    }
+    let can_crash = pair.to.engine() != Engine::Sqlite;
+    pair.to = SiteDb::dedicated(pair.to.engine());
     let seed = std::env::var("ROWCAST_SEED").map_or(7, |seed| seed.parse().unwrap());
     pair.from
         .run("CREATE TABLE accounts (id int PRIMARY KEY, balance int); CREATE TABLE history (amount int)");
@@ -36,11 +32,7 @@ fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
     let look = || {
         let query =
             "SELECT count(*), coalesce(sum(amount), 0) - (SELECT sum(balance) FROM accounts) FROM history";
-        let mut session = match can_crash {
-            true => crate::support::tree::Session::Postgres(Box::new(pair.to.database().try_session().ok()?)),
-            false => pair.to.session(),
-        };
-        let row = session.try_rows(query).ok()?.pop()?;
+        let row = pair.to.try_session()?.try_rows(query).ok()?.pop()?;
         assert_eq!(row[1].as_deref(), Some("0"), "a part of a transaction is missing or doubled");
         row[0].clone()
     };
@@ -53,8 +45,7 @@ fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
             }
             std::thread::sleep(Duration::from_millis(rng.u64(..100)));
             if can_crash && round % 4 == 1 {
-                pair.to.database().server.crash();
-                pair.to.database().server.start_again();
+                pair.to.crash_and_restart();
                 let before = look();
                 wait_until("the sink goes on", || look() != before);
             }
@@ -65,7 +56,7 @@ fn rowcast_and_the_destination_are_killed_under_load(mut pair: Pair) {
 }
 
 fn a_transaction_larger_than_a_batch_commits_whole(pair: Pair) {
-    pair.follow("CREATE TABLE t (id int PRIMARY KEY, v text)");
+    pair.follow("CREATE TABLE t (id int PRIMARY KEY, v varchar(1000))");
     let wide = "x".repeat(1000);
     pair.from.run(&format!(
         "BEGIN; INSERT INTO t {}; UPDATE t SET v = 'short' WHERE id <= 100; DELETE FROM t WHERE id = 1; COMMIT",

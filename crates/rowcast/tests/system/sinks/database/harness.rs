@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tempfile::TempDir;
 
 use crate::support::process::{Launch, Output, rowcast};
+use crate::support::spelling::counting;
 use crate::support::tree::{Engine, SiteDb};
 
 pub struct Pair {
@@ -89,6 +90,13 @@ impl Pair {
             Engine::Sqlite => {
                 "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'repl$%' ORDER BY 1"
             }
+            Engine::Mysql => {
+                "SELECT table_name FROM information_schema.tables
+                 WHERE table_schema = database() AND lower(table_name) LIKE 'repl$%' ORDER BY 1"
+            }
+            Engine::Firebird => {
+                "SELECT lower(RDB$RELATION_NAME) FROM RDB$RELATIONS WHERE RDB$RELATION_NAME LIKE 'REPL$%' ORDER BY 1"
+            }
         })
     }
 }
@@ -100,9 +108,7 @@ pub fn large_text(letter: &str) -> String {
 
 /// What follows `INSERT INTO t`, for rows whose values are made of `i`, from 1 to `count`.
 pub fn series(count: u32, values: &str) -> String {
-    format!(
-        "WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < {count}) SELECT {values} FROM s"
-    )
+    format!("{} SELECT {values} FROM s ORDER BY i", counting("i", count))
 }
 
 /// Calls each of `others` again and again, on a thread of its own, for as long as `work` takes.

@@ -10,7 +10,7 @@ on_each_pair!(a_refused_change_stops_the_sink_or_is_parked_alone);
 fn a_refused_change_stops_the_sink_or_is_parked_alone(mut pair: Pair) {
     pair.from.run("CREATE TABLE t (id int PRIMARY KEY, code text, n int)");
     // Either would store '007' as something else.
-    let narrow = if pair.to.engine() == Engine::Postgres { "varchar(2)" } else { "NUMERIC" };
+    let narrow = if pair.to.engine() == Engine::Sqlite { "NUMERIC" } else { "varchar(2)" };
     pair.to.run(&format!("CREATE TABLE t (id int PRIMARY KEY, code {narrow}, n int UNIQUE CHECK (n > 0))"));
     pair.follow(&format!("INSERT INTO t {}", series(50, "i, 'ok', i")));
     pair.from.run(

@@ -1,6 +1,7 @@
 //! Rows arrive as the source has them, whatever happened to them on the way.
 
 use super::harness::{Pair, large_text};
+use crate::sites::harness::create_trigger;
 use crate::support::process::rowcast;
 use crate::support::tree::Engine;
 
@@ -15,7 +16,7 @@ on_each_pair!(
 fn keys_change_and_come_back_and_large_values_stay(pair: Pair) {
     let (a, b) = (large_text("a"), large_text("b"));
     pair.from.run(
-        r#"CREATE TABLE t (id int PRIMARY KEY, n int, body text);
+        r#"CREATE TABLE t (id int PRIMARY KEY, n int, body text /* large */);
            CREATE TABLE "Odd ""name"" (1) я" ("select" text, "a.b $1" int, "v'" text, PRIMARY KEY ("a.b $1", "select"));
            CREATE TABLE bare (a int, b int, PRIMARY KEY (a, b))"#,
     );
@@ -50,8 +51,12 @@ fn equal_rows_of_a_table_with_no_key_are_counted(pair: Pair) {
     pair.follow(&format!(
         "INSERT INTO log VALUES {row}, {row}, {row}, (NULL, 0.30000000000000004, 'null', NULL, ''), (NULL, 0.3, NULL, NULL, '')"
     ));
-    let id = if pair.from.engine() == Engine::Postgres { "ctid" } else { "rowid" };
-    let one = format!("{id} IN (SELECT {id} FROM log WHERE n = 1 AND note IS NULL LIMIT 1)");
+    let one = "n = 1 AND note IS NULL LIMIT 1";
+    let one = match pair.from.engine() {
+        Engine::Postgres => format!("ctid IN (SELECT ctid FROM log WHERE {one})"),
+        Engine::Sqlite => format!("rowid IN (SELECT rowid FROM log WHERE {one})"),
+        Engine::Mysql | Engine::Firebird => one.into(),
+    };
     pair.follow(&format!(
         "DELETE FROM log WHERE {one}; UPDATE log SET note = 'changed' WHERE {one}; DELETE FROM log WHERE x = 0.3;
          INSERT INTO log (n) VALUES (2), (2); UPDATE log SET n = 3 WHERE n = 2"
@@ -65,31 +70,27 @@ fn equal_rows_of_a_table_with_no_key_are_counted(pair: Pair) {
 }
 
 fn the_destinations_constraints_hold_and_its_triggers_are_silent(pair: Pair) {
-    let schema = "CREATE TABLE people (id int PRIMARY KEY, seat int UNIQUE, boss int REFERENCES people (id), cv text);
+    let schema = "CREATE TABLE people (id int PRIMARY KEY, seat int UNIQUE, boss int REFERENCES people (id), cv text /* large */);
         CREATE TABLE pets (id int PRIMARY KEY, owner int REFERENCES people (id) ON DELETE CASCADE ON UPDATE CASCADE)";
     pair.from.run(schema);
     pair.store_apart("people", "cv");
     pair.to.run(&format!(
         "{schema}; CREATE TABLE audit (id int); ALTER TABLE people ADD remark text DEFAULT 'none'"
     ));
-    pair.to.run(match pair.to.engine() {
-        Engine::Sqlite => "CREATE TRIGGER noted AFTER INSERT ON people BEGIN INSERT INTO audit VALUES (new.id); END",
-        Engine::Postgres => {
-            "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.audit VALUES (1); RETURN NULL; END';
-             CREATE TRIGGER noted AFTER INSERT ON people FOR EACH ROW EXECUTE FUNCTION note()"
-        }
-    });
+    let audit = if pair.to.engine() == Engine::Postgres { "public.audit" } else { "audit" };
+    create_trigger(&pair.to, "noted", "INSERT", "people", &format!("INSERT INTO {audit} VALUES (NEW.id)"));
     let cv = large_text("c");
     pair.from.run(&format!(
-        "INSERT INTO people VALUES (1, 1, 2, {cv}), (2, 2, 1, 'short'), (3, 3, 3, NULL), (4, 4, NULL, NULL);
-         INSERT INTO pets VALUES (1, 1), (2, 2), (4, 4)"
+        "INSERT INTO people VALUES (1, 1, NULL, {cv}), (2, 2, 1, 'short'), (3, 3, 3, NULL), (4, 4, NULL, NULL);
+         UPDATE people SET boss = 2 WHERE id = 1; INSERT INTO pets VALUES (1, 1), (2, 2), (4, 4)"
     ));
     pair.catch_up();
     pair.to.run("UPDATE people SET remark = 'ours' WHERE id < 4");
     let swap = |a, b| {
         format!(
             "UPDATE people SET seat = -seat WHERE id = {a}; UPDATE people SET seat = seat + 100 WHERE id = {b};
-             UPDATE people SET seat = (SELECT seat - 100 FROM people WHERE id = {b}) + 1000 WHERE id = {a};
+             UPDATE people SET seat = (SELECT max(seat) - 100 FROM (SELECT DISTINCT seat FROM people) AS p) + 1000
+             WHERE id = {a};
              UPDATE people SET seat = {a} WHERE id = {b}; UPDATE people SET seat = seat - 1000 WHERE id = {a};"
         )
     };
@@ -105,7 +106,7 @@ fn the_destinations_constraints_hold_and_its_triggers_are_silent(pair: Pair) {
 
 fn deleted_rows_are_marked_or_kept(mut pair: Pair) {
     pair.flags = vec!["--deletes", "soft"];
-    pair.from.run("CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE log (v text)");
+    pair.from.run("CREATE TABLE t (id int PRIMARY KEY, v text /* large */); CREATE TABLE log (v text)");
     pair.log_whole_rows("log");
     pair.store_apart("t", "v");
     let v = large_text("v");

@@ -78,7 +78,11 @@ fn tables_are_followed_and_never_dropped(pair: Pair) {
 fn a_table_gains_a_key(pair: Pair) {
     pair.follow("CREATE TABLE t (v text); INSERT INTO t VALUES ('a'), ('a'), ('b')");
     pair.follow(match pair.from.engine() {
-        Engine::Postgres => "ALTER TABLE t ADD id serial PRIMARY KEY; UPDATE t SET v = 'c' WHERE id = 1",
+        Engine::Postgres | Engine::Mysql => "ALTER TABLE t ADD id serial PRIMARY KEY; UPDATE t SET v = 'c' WHERE id = 1",
+        Engine::Firebird => {
+            "ALTER TABLE t ADD id int; CREATE SEQUENCE ids; UPDATE t SET id = NEXT VALUE FOR ids;
+             ALTER TABLE t ALTER id SET NOT NULL; ALTER TABLE t ADD PRIMARY KEY (id); UPDATE t SET v = 'c' WHERE id = 1"
+        }
         Engine::Sqlite => {
             "BEGIN; CREATE TABLE u (v text, id INTEGER PRIMARY KEY); INSERT INTO u (v) SELECT v FROM t; DROP TABLE t;
              ALTER TABLE u RENAME TO t; COMMIT; UPDATE t SET v = 'c' WHERE id = 1"
