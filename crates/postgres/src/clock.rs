@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result, Scn};
+use rowcast_net::Timeouts;
 
 use crate::catalog::barrier;
 use crate::config::Config;
@@ -24,8 +25,10 @@ pub struct Clock {
 impl Clock {
     pub fn new(config: &Config) -> Self {
         let config = Config {
-            connect_timeout: config.connect_timeout.min(PATIENCE),
-            answer_timeout: config.answer_timeout.min(PATIENCE),
+            timeouts: Timeouts {
+                connect: config.timeouts.connect.min(PATIENCE),
+                answer: config.timeouts.answer.min(PATIENCE),
+            },
             ..config.clone()
         };
         Self { config, connection: Mutex::new(None), latest: AtomicU64::new(0) }

@@ -68,7 +68,7 @@ impl Destination for PostgresDestination {
             );
         }
         // A session that lost us in silence must let go of the position in the end.
-        let patience = self.config.answer_timeout.as_millis().min(i32::MAX as u128 / 4);
+        let patience = self.config.timeouts.answer.as_millis().min(i32::MAX as u128 / 4);
         link.execute(&format!(
             "SET synchronous_commit = on; SET lock_timeout = {}; SET idle_in_transaction_session_timeout = {}",
             patience / 2,
@@ -128,9 +128,9 @@ impl PostgresTarget {
 
     /// For statements whose time grows with the table.
     fn patiently<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.link.set_patience(MANAGE_PATIENCE.max(self.config.answer_timeout));
+        self.link.set_patience(MANAGE_PATIENCE.max(self.config.timeouts.answer));
         let outcome = work(self);
-        self.link.set_patience(self.config.answer_timeout);
+        self.link.set_patience(self.config.timeouts.answer);
         outcome
     }
 }

@@ -85,7 +85,7 @@ impl PostgresSite {
 
     /// The lock is the session's, as one of the transaction's would come after its snapshot.
     fn lock_site(&mut self) -> Result<()> {
-        let (started, round) = (Instant::now(), self.config.answer_timeout / 2);
+        let (started, round) = (Instant::now(), self.config.timeouts.answer / 2);
         let statement = format!(
             "SET LOCAL lock_timeout = {}; SELECT pg_advisory_lock({})",
             round.min(SITE_LOCK_PATIENCE).as_millis().max(1),
@@ -138,7 +138,7 @@ impl Database for PostgresSite {
         if !self.link.is_alive() {
             self.link = Link::open(&self.config, &self.stop)?;
         }
-        self.link.set_patience(self.config.answer_timeout);
+        self.link.set_patience(self.config.timeouts.answer);
         self.transaction.is_open = true;
         self.transaction.has_one_snapshot = matches!(purpose, Purpose::Look | Purpose::Send);
         if !matches!(purpose, Purpose::Look) {
@@ -150,7 +150,7 @@ impl Database for PostgresSite {
             Purpose::Look => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
             Purpose::Send => "BEGIN ISOLATION LEVEL REPEATABLE READ",
             Purpose::Manage => {
-                self.link.set_patience(MANAGE_PATIENCE.max(self.config.answer_timeout));
+                self.link.set_patience(MANAGE_PATIENCE.max(self.config.timeouts.answer));
                 "BEGIN"
             }
         };

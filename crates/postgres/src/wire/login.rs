@@ -5,7 +5,7 @@ use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::frontend;
 use rowcast_model::{Error, Result};
 
-use super::{Connection, Input, SqlError, passfile, unexpected};
+use super::{Connection, Input, SqlError, passfile, transport, unexpected};
 use crate::config::Config;
 
 /// Given at start-up, these win over the role's and the database's own.
@@ -88,7 +88,7 @@ fn next_request(connection: &mut Connection) -> Result<(u32, Vec<u8>), SqlError>
 
 fn authenticate(connection: &mut Connection, config: &Config) -> Result<(), SqlError> {
     let (method, data) = next_request(connection)?;
-    let binding = connection.transport.lock().channel_binding();
+    let binding = connection.transport.lock().server_certificate().and_then(transport::end_point_hash);
     let offers_binding =
         data.split(|&byte| byte == 0).any(|name| name == sasl::SCRAM_SHA_256_PLUS.as_bytes());
     let binding = binding.filter(|_| method == 10 && offers_binding);

@@ -9,7 +9,6 @@ mod input;
 mod login;
 mod passfile;
 mod replication;
-mod tls;
 mod transport;
 
 use std::fmt::Write;
@@ -20,6 +19,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_net::Transport;
 use serde::de::DeserializeOwned;
 
 use self::ahead::Ahead;
@@ -28,7 +28,6 @@ pub use self::error::{SqlError, unexpected};
 use self::input::EPOCH_MICROS;
 pub use self::input::Input;
 pub use self::replication::{Progress, Received, Replication};
-use self::transport::Transport;
 use crate::config::Config;
 
 const BUFFER_BYTES: usize = 512 << 10;
@@ -87,18 +86,18 @@ impl Connection {
 
     fn open_as(config: &Config, stop: &StopFlag, for_replication: bool) -> Result<Self, SqlError> {
         let mut connection = Self {
-            transport: Arc::new(Mutex::new(Transport::open(config)?)),
+            transport: Arc::new(Mutex::new(transport::open(config)?)),
             buffer: vec![0; BUFFER_BYTES],
             unread: 0..0,
             ahead: Ahead::Nothing,
             stop: stop.clone(),
             address: config.address(),
-            patience: config.connect_timeout,
+            patience: config.timeouts.connect,
             server_pid: 0,
             default_schema: String::new(),
         };
         login::log_in(&mut connection, config, for_replication)?;
-        connection.patience = config.answer_timeout;
+        connection.patience = config.timeouts.answer;
         Ok(connection)
     }
 

@@ -1,6 +1,6 @@
 //! TLS settings for each `sslmode`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rowcast_model::{Error, Result};
@@ -12,9 +12,53 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use crate::config::{Config, SslMode};
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SslMode {
+    Disable,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
 
-pub fn client(config: &Config) -> Result<ClientConnection> {
+#[derive(Clone, Debug)]
+pub struct Tls {
+    pub mode: SslMode,
+    /// A file, or the word `system`.
+    root: Option<PathBuf>,
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+}
+
+impl Tls {
+    /// From `sslmode`, `sslrootcert`, `sslcert` and `sslkey`. `usual_file` stands in for the last three.
+    pub fn from_parameters(
+        mut take: impl FnMut(&str) -> Option<String>,
+        usual_file: impl Fn(&str) -> Option<PathBuf>,
+    ) -> Result<Self> {
+        let [root, certificate, key] = ["sslrootcert", "sslcert", "sslkey"]
+            .map(|name| take(name).map(PathBuf::from).or_else(|| usual_file(name)));
+        let mode = ssl_mode(take("sslmode").as_deref(), root.as_deref() == Some(Path::new("system")))?;
+        Ok(Self { mode, root, certificate, key })
+    }
+}
+
+fn ssl_mode(text: Option<&str>, trusts_system: bool) -> Result<SslMode> {
+    Ok(match text {
+        None if trusts_system => SslMode::VerifyFull,
+        Some("disable") => SslMode::Disable,
+        None | Some("allow" | "prefer") => SslMode::Prefer,
+        Some("require") => SslMode::Require,
+        Some("verify-ca") => SslMode::VerifyCa,
+        Some("verify-full") => SslMode::VerifyFull,
+        Some(other) => {
+            return Err(Error::usage(format!("sslmode {other:?} is unknown"))
+                .with_fix("use disable, allow, prefer, require, verify-ca or verify-full"));
+        }
+    })
+}
+
+pub(crate) fn client(config: &Tls, host: &str) -> Result<ClientConnection> {
     let failed = |error: rustls::Error| Error::failed(format!("cannot set up TLS: {error}"));
     #[allow(
         deprecated,
@@ -23,14 +67,14 @@ pub fn client(config: &Config) -> Result<ClientConnection> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier {
         trust: trust(config)?,
-        checks_name: config.ssl_mode == SslMode::VerifyFull,
+        checks_name: config.mode == SslMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(failed)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let settings = match (&config.ssl_cert, &config.ssl_key) {
+    let settings = match (&config.certificate, &config.key) {
         (Some(certificate), Some(key)) => {
             let key = PrivateKeyDer::from_pem_file(key).map_err(|_| unreadable(key, "an unencrypted key"))?;
             builder.with_client_auth_cert(certificates(certificate)?, key).map_err(failed)?
@@ -38,8 +82,8 @@ pub fn client(config: &Config) -> Result<ClientConnection> {
         (Some(_), None) => return Err(Error::usage("sslcert is given without sslkey")),
         (None, _) => builder.with_no_client_auth(),
     };
-    let name = ServerName::try_from(config.host.clone())
-        .map_err(|_| Error::usage(format!("{:?} is not a host name that TLS allows", config.host)))?;
+    let name = ServerName::try_from(host.to_owned())
+        .map_err(|_| Error::usage(format!("{host:?} is not a host name that TLS allows")))?;
     ClientConnection::new(Arc::new(settings), name).map_err(failed)
 }
 
@@ -61,12 +105,12 @@ struct Trust {
 }
 
 /// As in libpq, `require` checks the certificate too if a root is given.
-fn trust(config: &Config) -> Result<Option<Trust>> {
-    let pinned = match config.ssl_root_cert.as_deref() {
-        _ if config.ssl_mode < SslMode::Require => return Ok(None),
+fn trust(config: &Tls) -> Result<Option<Trust>> {
+    let pinned = match config.root.as_deref() {
+        _ if config.mode < SslMode::Require => return Ok(None),
         Some(path) if path != Path::new("system") => certificates(path)?,
-        None if config.ssl_mode == SslMode::Require => return Ok(None),
-        _ if config.ssl_mode == SslMode::VerifyFull => rustls_native_certs::load_native_certs().certs,
+        None if config.mode == SslMode::Require => return Ok(None),
+        _ if config.mode == SslMode::VerifyFull => rustls_native_certs::load_native_certs().certs,
         _ => {
             return Err(Error::usage(
                 "anyone can get a certificate from the system's roots, so the name must be checked",
@@ -134,17 +178,4 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
-}
-
-/// The certificate's hash for SCRAM channel binding, by the hash that its signature uses (RFC 5929).
-pub fn end_point_hash(certificate: &[u8]) -> Option<Vec<u8>> {
-    use ring::digest::{SHA256, SHA384, SHA512, digest};
-    let algorithm = x509_parser::parse_x509_certificate(certificate).ok()?.1.signature_algorithm.algorithm;
-    let hash = match algorithm.to_id_string().as_str() {
-        "1.2.840.113549.1.1.5" | "1.2.840.113549.1.1.11" | "1.2.840.10045.4.3.2" => &SHA256,
-        "1.2.840.113549.1.1.12" | "1.2.840.10045.4.3.3" => &SHA384,
-        "1.2.840.113549.1.1.13" | "1.2.840.10045.4.3.4" => &SHA512,
-        _ => return None,
-    };
-    Some(digest(hash, certificate).as_ref().to_vec())
 }

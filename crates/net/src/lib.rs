@@ -1,0 +1,9 @@
+//! What the clients of all database servers share: URLs, a socket whose every wait ends, and TLS.
+
+mod tls;
+mod transport;
+mod url;
+
+pub use crate::tls::{SslMode, Tls};
+pub use crate::transport::{Address, Handshake, Timeouts, Transport};
+pub use crate::url::UrlForm;
