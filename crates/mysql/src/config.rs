@@ -1,6 +1,100 @@
-//! What a URL says.
+//! Where and how to connect: a `mysql://` or `mariadb://` URL.
+
+use rowcast_model::{Error, Result};
+use rowcast_net::{Address, Timeouts, Tls, UrlForm};
+
+const FORM: UrlForm = UrlForm { example: "mysql://USER:PASSWORD@HOST:PORT/NAME" };
+const PARAMETERS: [&str; 9] = [
+    "socket",
+    "user",
+    "password",
+    "connect_timeout",
+    "answer_timeout",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+];
+const PASSWORD_VARIABLE: &str = "MYSQL_PWD";
+/// Only capture reads it. Sinks and sites let it pass, so that one URL serves all three.
+const SERVER_ID: &str = "server_id";
+
+/// Not `Debug`, as it holds the password.
+#[derive(Clone)]
+pub struct Config {
+    pub address: Address,
+    pub user: String,
+    pub password: String,
+    pub database: Option<String>,
+    pub timeouts: Timeouts,
+    pub tls: Tls,
+    /// What capture calls itself towards the server.
+    pub server_id: Option<u32>,
+}
 
 /// Finds what is wrong with a URL, and does not connect.
-pub fn check_url(_url: &str) -> rowcast_model::Result<()> {
-    Err(rowcast_model::Error::usage("not built yet"))
+pub fn check_url(url: &str) -> Result<()> {
+    Config::from_url(url).map(drop)
+}
+
+impl Config {
+    pub fn from_url(url: &str) -> Result<Self> {
+        Self::parse(url, std::env::var(PASSWORD_VARIABLE).ok())
+    }
+
+    fn parse(url: &str, usual_password: Option<String>) -> Result<Self> {
+        let mut given = FORM.split(url, &[&PARAMETERS[..], &[SERVER_ID]].concat())?;
+        let mut take = |name: &str| given.remove(name);
+        // The value is not quoted back: in a URL with a stray character, it may be part of the password.
+        let port = take("port").map_or(Ok(3306), |port| port.parse());
+        let port = port.map_err(|_| FORM.malformed("port is not a number"))?;
+        let address = match take("socket").or_else(|| take("host")).unwrap_or_else(|| "localhost".into()) {
+            path if path.contains('/') => Address::Unix(path.into()),
+            hosts if hosts.contains(',') => {
+                return Err(Error::usage("the URL names several hosts").with_fix("name the primary alone"));
+            }
+            host => Address::Tcp { host, port },
+        };
+        let server_id = take(SERVER_ID).map(|id| {
+            let id = id.parse().ok().filter(|id| *id > 0);
+            id.ok_or_else(|| Error::usage("server_id is not a number from 1 to 4294967295"))
+        });
+        Ok(Self {
+            address,
+            user: take("user").ok_or_else(|| FORM.malformed("user is missing"))?,
+            password: take("password").or(usual_password).unwrap_or_default(),
+            database: take("dbname"),
+            timeouts: Timeouts::from_parameters(&mut take)?,
+            tls: Tls::from_parameters(&mut take, |_| None)?,
+            server_id: server_id.transpose()?,
+        })
+    }
+
+    /// For the jobs that work in one database.
+    pub fn named_database(&self) -> Result<&str> {
+        self.database.as_deref().ok_or_else(|| FORM.malformed("database is missing"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_url_wins_over_the_variable_and_is_decoded() {
+        let parse = |url| Config::parse(url, Some("usual".into())).unwrap();
+        let config = parse("mariadb://a%20b:p@ss%2F@[::1]:6000/shop?sslmode=require");
+        assert_eq!((config.user.as_str(), config.password.as_str()), ("a b", "p@ss/"));
+        assert_eq!((config.address.to_string(), config.named_database()), ("[::1]:6000".into(), Ok("shop")));
+        let config = parse("mysql://u@localhost?socket=/run/my.sock");
+        assert_eq!((config.address, config.password), (Address::Unix("/run/my.sock".into()), "usual".into()));
+    }
+
+    #[test]
+    fn no_error_shows_part_of_a_password() {
+        for url in ["mysql://u:secret/secret@h/db", "mysql://u:secret?secret@h/db", "mysql://u:secret/db"] {
+            let error = Config::parse(url, None).err().expect(url);
+            assert!(!error.to_string().contains("secret"), "{error}");
+        }
+    }
 }
