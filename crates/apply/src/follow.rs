@@ -72,6 +72,7 @@ impl<T: Target> DatabaseSink<T> {
         if alteration.is_empty() {
             return Ok(());
         }
+        self.make_way_for_ddl()?;
         let explained = |error| {
             by_hand(error, "make that change by hand, and start the sink again")
                 .during(format_args!("cannot follow the change to the columns or the key of {}", shape.name))
@@ -101,6 +102,7 @@ impl<T: Target> DatabaseSink<T> {
         if self.target.column_names(from)?.is_none() {
             return Ok(());
         }
+        self.make_way_for_ddl()?;
         self.target.rename(from, to).map_err(|error| {
             by_hand(error, "rename it by hand, and start the sink again")
                 .during(format_args!("cannot rename {from} to {to}"))

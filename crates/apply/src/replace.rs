@@ -27,6 +27,7 @@ impl<T: Target> DatabaseSink<T> {
     }
 
     fn start_replacement(&mut self, place: usize, shape: &Arc<Table>, has_begun: bool) -> Result<()> {
+        self.make_way_for_ddl()?;
         self.abandon_replacement(place)?;
         let live = self.records.all[place].live.clone();
         let name = self.target.own_place(&format!("{BOOKS}_{:016x}", fastrand::u64(..)));

@@ -44,6 +44,8 @@ pub struct DatabaseSink<T> {
     /// The record of each shape that has been followed.
     pub(crate) places: PerTable<Option<usize>>,
     stored: Option<Position>,
+    /// The last event that was accepted since the last commit.
+    accepted: Option<Position>,
     log: Option<LogId>,
     is_in_transaction: bool,
     with_pending: Vec<usize>,
@@ -64,6 +66,7 @@ impl<T: Target> DatabaseSink<T> {
             records,
             places: PerTable::default(),
             stored,
+            accepted: None,
             log: stored.map(|position| position.log),
             is_in_transaction: false,
             with_pending: Vec::new(),
@@ -79,6 +82,14 @@ impl<T: Target> DatabaseSink<T> {
         }
         self.is_in_transaction = true;
         Ok(())
+    }
+
+    /// Where DDL commits, the rows before it must not be committed without their position.
+    pub(crate) fn make_way_for_ddl(&mut self) -> Result<()> {
+        match self.accepted {
+            Some(position) if T::DDL_COMMITS => self.flush(position).and_then(|()| self.begin()),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn warn(&self, message: String, fix: &str) {
@@ -114,6 +125,29 @@ impl<T: Target> DatabaseSink<T> {
         pending.push(event, op, before, after);
         self.pending_bytes += pending.bytes() - bytes;
         if self.pending_bytes > MOST_PENDING_BYTES { self.write_all() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn apply(&mut self, event: &Event<'_>) -> Result<()> {
+        let Some(table) = event.change.table() else {
+            return if let Change::Ddl(ddl) = &event.change { self.follow_ddl(ddl) } else { Ok(()) };
+        };
+        let place = self.place_of(table, event.position.log)?;
+        match &event.change {
+            Change::Insert { after, .. } => self.gather(place, event, Op::Insert, &[], after.encoded()),
+            Change::Read { row, .. } => self.gather(place, event, Op::Read, &[], row.encoded()),
+            Change::Update { before, after, .. } => {
+                let before = before.as_ref().map_or(&[][..], |row| row.encoded());
+                self.gather(place, event, Op::Update, before, after.encoded())
+            }
+            Change::Delete { before, .. } if self.context.deletes != Deletes::Never => {
+                self.gather(place, event, Op::Delete, before.encoded(), &[])
+            }
+            Change::Truncate { .. } => self.truncate(place, event.unit.time),
+            Change::SnapshotBegin { .. } => self.begin_snapshot(place),
+            Change::SnapshotEnd { .. } => self.end_snapshot(place, event.unit.time),
+            _ => Ok(()),
+        }
     }
 
     fn write_all(&mut self) -> Result<()> {
@@ -187,25 +221,9 @@ impl<T: Target> Sink for DatabaseSink<T> {
     }
 
     fn accept(&mut self, event: &Event<'_>) -> Result<()> {
-        let Some(table) = event.change.table() else {
-            return if let Change::Ddl(ddl) = &event.change { self.follow_ddl(ddl) } else { Ok(()) };
-        };
-        let place = self.place_of(table, event.position.log)?;
-        match &event.change {
-            Change::Insert { after, .. } => self.gather(place, event, Op::Insert, &[], after.encoded()),
-            Change::Read { row, .. } => self.gather(place, event, Op::Read, &[], row.encoded()),
-            Change::Update { before, after, .. } => {
-                let before = before.as_ref().map_or(&[][..], |row| row.encoded());
-                self.gather(place, event, Op::Update, before, after.encoded())
-            }
-            Change::Delete { before, .. } if self.context.deletes != Deletes::Never => {
-                self.gather(place, event, Op::Delete, before.encoded(), &[])
-            }
-            Change::Truncate { .. } => self.truncate(place, event.unit.time),
-            Change::SnapshotBegin { .. } => self.begin_snapshot(place),
-            Change::SnapshotEnd { .. } => self.end_snapshot(place, event.unit.time),
-            _ => Ok(()),
-        }
+        self.apply(event)?;
+        self.accepted = Some(event.position);
+        Ok(())
     }
 
     fn keeps_units_whole(&self) -> bool {
@@ -224,6 +242,7 @@ impl<T: Target> Sink for DatabaseSink<T> {
         }
         self.records.save(&mut self.target)?;
         self.target.commit(Some(&through.to_string()))?;
+        self.accepted = None;
         (self.stored, self.is_in_transaction, self.uncommitted_bytes) = (Some(through), false, 0);
         Ok(())
     }

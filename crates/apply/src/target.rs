@@ -72,6 +72,9 @@ pub enum Missing<'a> {
 pub trait Target {
     /// A table that is ready to be written to.
     type Table;
+    /// DDL commits the open transaction. There is then a commit, with a position, before `create_like`, `alter`
+    /// and `rename`. There is none before `create` and `drop_own`, which must leave the transaction open.
+    const DDL_COMMITS: bool = false;
 
     /// Keeps out every other process with this sink's id until the commit, and gives the stored position.
     fn begin(&mut self) -> Result<Option<String>>;
