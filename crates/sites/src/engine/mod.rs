@@ -57,6 +57,12 @@ pub trait Database: Schema + Books + Rows + Send {
         Ok(())
     }
 
+    /// How many statements of this transaction's scripts stay if it is rolled back, as they do where DDL
+    /// commits. `run_script` skips them when it is given them again.
+    fn kept_statements(&self) -> usize {
+        0
+    }
+
     /// Durable on return, whatever the database's own settings.
     fn commit(&mut self) -> Result<()>;
 

@@ -15,7 +15,7 @@ use rowcast_model::{Error, Result};
 use self::census::Census;
 pub(super) use self::pending::rename_records;
 use self::pending::{keep_pending, warn_of_pending};
-use self::replan::{Declared, plan_after};
+use self::replan::{Declared, UNCHANGED, plan_after};
 pub use self::script::Script;
 use super::fit::{describe, is_readable};
 use super::prepare;
@@ -56,17 +56,33 @@ pub fn upgrade(db: &mut dyn Database, script: &Script) -> Result<Vec<Finding>> {
             ))]);
         }
         scripts.push(script.clone());
-        let (plan, mut findings) = run_at_central(db, site, script, scripts.len())?;
-        db.set_note(NOTE, Some(&note_text(&scripts)?))?;
+        let (plan, mut findings) =
+            run_at_central(db, site, script, scripts.len()).map_err(|error| owning_up(db, error))?;
         site.publish(db, plan);
         // The script may have inserted rows, which a site that joins later must get.
         site.identity.unseeded.extend(site.plan.tables.iter().map(|table| table.id));
         db.cover(&site.plan, site.id())?;
+        // After all DDL, which may commit.
+        db.set_note(NOTE, Some(&note_text(&scripts)?))?;
         findings.extend(site.journal_upgrades(db, scripts.len() - 1..scripts.len(), &scripts)?);
         Ok(findings)
     })?;
     findings.extend(prepare(db)?);
     Ok(findings)
+}
+
+/// Corrects the advice of an error, where a part of the script could not be undone.
+fn owning_up(db: &dyn Database, error: Error) -> Error {
+    let kept = db.kept_statements();
+    let truth = format!(
+        "as DDL commits, the first {kept} statements have stayed, and a script that starts with them skips them"
+    );
+    match &error.fix {
+        _ if kept == 0 => error,
+        Some(fix) if fix.contains(UNCHANGED) => Error { fix: Some(fix.replace(UNCHANGED, &truth)), ..error },
+        Some(fix) => Error { fix: Some(format!("{fix}; {truth}")), ..error },
+        None => error.with_fix(truth),
+    }
 }
 
 /// Only central can refuse a script, as no other site has run it yet.
@@ -119,7 +135,8 @@ pub(super) fn run_missing_scripts(
             .iter()
             .enumerate()
             .skip(done)
-            .try_for_each(|(place, script)| script.run(db, site, place + 1))?;
+            .try_for_each(|(place, script)| script.run(db, site, place + 1))
+            .map_err(|error| owning_up(db, error))?;
     }
     Ok((done..scripts.len(), findings))
 }
@@ -135,6 +152,8 @@ fn make_way(
     // In this order: with the triggers go the writers, so the journal is then complete.
     db.cover(&plan.without_tables(), site.id())?;
     absorb(db, site)?;
+    // The script's DDL may commit those versions, and their cut must then count as used.
+    site.save(db)?;
     let mut findings = Vec::new();
     if let Some(script) = scripts.iter().find(|script| script.wording(db.engine()).writes_rows()) {
         findings.extend(warn_of_pending(db, site, &script.name)?);

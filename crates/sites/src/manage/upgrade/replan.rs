@@ -9,7 +9,7 @@ use crate::engine::Database;
 use crate::manage::tables::new_table_id;
 use crate::{ColumnType, Journal, Plan, Table, TableId, TableShape};
 
-const UNCHANGED: &str = "nothing has been changed";
+pub(super) const UNCHANGED: &str = "nothing has been changed";
 
 /// A script's directives, by table.
 pub(super) struct Declared {
