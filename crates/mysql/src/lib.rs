@@ -4,6 +4,7 @@ mod config;
 mod sink;
 mod site;
 mod source;
+mod store;
 mod wire;
 
 pub use config::check_url;

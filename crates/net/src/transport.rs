@@ -137,6 +137,10 @@ impl Transport {
         }
     }
 
+    pub fn close(&mut self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match &mut self.tls {
             Some(tls) => {

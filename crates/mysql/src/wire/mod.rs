@@ -53,9 +53,18 @@ impl Server {
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
+impl Connection {
+    /// The server rolls back, and lets go of every lock. Each later query fails.
+    pub fn hang_up(&mut self) {
         // Without this the server logs a complaint.
         let _ = self.send_command(QUIT, &[]);
+        self.transport.close();
+        self.unread = 0..0;
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.hang_up();
     }
 }
