@@ -4,7 +4,7 @@
 use rowcast_model::{Column, ColumnDefault, Kind, Value};
 
 use super::schema::{self, Schema};
-use super::value::Encoding;
+use super::value::{Encoding, parse};
 use crate::json;
 
 const UNAVAILABLE: &[u8] = b"__debezium_unavailable_value";
@@ -39,7 +39,11 @@ impl Field {
         let (is_array, is_required) = (column.is_array, column.details.is_required);
         let mut name = Vec::new();
         json::string(&mut name, column.name.as_bytes());
-        let default = default(column, encoding);
+        // An `AUTO_INCREMENT` is no default there.
+        let is_counter = engine == "mysql"
+            && column.kind == Kind::Integer
+            && column.details.default == Some(ColumnDefault::Computed);
+        let default = default(column, encoding).filter(|_| !is_counter);
         let mut schema = Vec::new();
         element.write(&mut schema, is_array.into(), !is_required, default.as_deref(), &name);
         name.push(b':');
@@ -100,10 +104,12 @@ impl Field {
     }
 }
 
+/// A number that no schema can hold becomes text.
 fn with_gap_filled(value: Value<'_>, gap: Gap) -> Value<'_> {
     match (value, gap) {
         (Value::Absent, Gap::NotSent) => Value::Null,
         (Value::Absent, Gap::Unchanged) => Value::Text(UNAVAILABLE),
+        (Value::Integer(digits), _) if parse::<i64>(digits).is_none() => Value::Text(digits),
         _ => value,
     }
 }
@@ -134,6 +140,7 @@ fn default(column: &Column, encoding: Encoding) -> Option<Vec<u8>> {
     match encoding {
         Encoding::Boolean => encoded(encoding, Value::Boolean(text.parse().ok()?)),
         Encoding::Integer => Some(text.parse::<i64>().ok()?.to_string().into_bytes()),
+        Encoding::Unsigned | Encoding::NumberAsBits(_) => encoded(encoding, Value::Integer(text.as_bytes())),
         Encoding::Float => {
             let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
             Some(format!("{number:?}").into_bytes())

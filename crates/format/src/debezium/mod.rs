@@ -3,6 +3,7 @@
 mod decimal;
 mod extensions;
 mod field;
+mod mysql;
 mod schema;
 mod source;
 mod table;

@@ -99,6 +99,7 @@ pub fn of_value(value: Value<'_>) -> Schema {
 pub fn of_column(column: &Column, engine: &str) -> (Encoding, Schema) {
     let own = match engine {
         "postgresql" => of_postgres(column),
+        "mysql" => of_mysql(column),
         "sqlite" => of_sqlite(column),
         _ => None,
     };
@@ -119,10 +120,7 @@ fn of_postgres(column: &Column) -> Option<(Encoding, Schema)> {
         "money" => (Encoding::Money, decimal(r#"{"scale":"2"}"#)),
         "interval" => (Encoding::Interval, Schema::named(INT64, "time.MicroDuration")),
         "bit" | "varbit" if length == 1 => (Encoding::Bit, Schema::plain(BOOLEAN)),
-        "bit" | "varbit" => {
-            let parameters = format!(r#"{{"length":"{length}"}}"#);
-            (Encoding::Bits, Schema::named(BYTES, "data.Bits").with("parameters", &parameters))
-        }
+        "bit" | "varbit" => (Encoding::Bits, bits(length)),
         "point" => (
             Encoding::Point,
             Schema::named(POINT, "data.geometry.Point").with("doc", r#""Geometry (POINT)""#),
@@ -136,6 +134,34 @@ fn of_postgres(column: &Column) -> Option<(Encoding, Schema)> {
         "vector" => (Encoding::Vector, Schema::named(DOUBLES, "data.DoubleVector")),
         "halfvec" => (Encoding::Vector, Schema::named(FLOATS, "data.FloatVector")),
         "sparsevec" => (Encoding::SparseVector, Schema::named(SPARSE_VECTOR, "data.SparseDoubleVector")),
+        _ => return None,
+    })
+}
+
+fn of_mysql(column: &Column) -> Option<(Encoding, Schema)> {
+    let Details { base_type, precision, labels, .. } = &column.details;
+    let integer = |literal| (Encoding::Integer, Schema::plain(literal));
+    let geometry = |is_point, literal, name, doc| {
+        (Encoding::StoredGeometry { is_point }, Schema::named(literal, name).with("doc", doc))
+    };
+    Some(match (base_type.as_str(), column.type_name.ends_with(" unsigned")) {
+        ("tinyint", _) | ("smallint", false) => integer(r#""int16""#),
+        ("smallint" | "mediumint", _) | ("int", false) => integer(INT32),
+        ("bigint", true) => (Encoding::Unsigned, Schema::plain(INT64)),
+        ("float", _) => (Encoding::Float, Schema::plain(r#""float""#)),
+        ("year", _) => (Encoding::Integer, Schema::named(INT32, "time.Year")),
+        ("time", _) => (Encoding::Time(Unit::Micros), Schema::named(INT64, "time.MicroTime")),
+        ("bit", _) => match precision.unwrap_or(1) {
+            1 => (Encoding::NumberAsBits(1), Schema::plain(BOOLEAN)),
+            length => (Encoding::NumberAsBits(length), bits(length)),
+        },
+        ("set", _) => (Encoding::Text, labelled("data.EnumSet", labels.as_deref()?)),
+        ("point", _) => geometry(true, POINT, "data.geometry.Point", r#""Geometry (POINT)""#),
+        (name, _)
+            if ["geometry", "multi", "linestring", "polygon"].iter().any(|start| name.starts_with(start)) =>
+        {
+            geometry(false, GEOMETRY, "data.geometry.Geometry", r#""Geometry""#)
+        }
         _ => return None,
     })
 }
@@ -186,9 +212,10 @@ fn of_kind(column: &Column) -> (Encoding, Schema) {
         Kind::TimestampWithZone => {
             (Encoding::ZonedTimestamp(digits.min(9) as usize), Schema::named(STRING, "time.ZonedTimestamp"))
         }
-        Kind::Text | Kind::Other | Kind::Any => {
-            (Encoding::Text, labels.as_deref().map_or(Schema::plain(STRING), enumeration))
-        }
+        Kind::Text | Kind::Other | Kind::Any => (
+            Encoding::Text,
+            labels.as_deref().map_or(Schema::plain(STRING), |all| labelled("data.Enum", all)),
+        ),
     }
 }
 
@@ -197,9 +224,13 @@ fn decimal(parameters: &str) -> Schema {
         .with("parameters", parameters)
 }
 
-fn enumeration(labels: &[String]) -> Schema {
+fn bits(length: u32) -> Schema {
+    Schema::named(BYTES, "data.Bits").with("parameters", &format!(r#"{{"length":"{length}"}}"#))
+}
+
+fn labelled(name: &str, labels: &[String]) -> Schema {
     let mut allowed = Vec::new();
     json::string(&mut allowed, labels.join(",").as_bytes());
     let parameters = format!(r#"{{"allowed":{}}}"#, String::from_utf8_lossy(&allowed));
-    Schema::named(STRING, "data.Enum").with("parameters", &parameters)
+    Schema::named(STRING, name).with("parameters", &parameters)
 }

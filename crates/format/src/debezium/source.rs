@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rowcast_model::{Event, Position, TableName, UnitKind};
 
+use super::mysql;
 use crate::{Origin, json};
 
 pub struct SourceEncoder {
@@ -11,6 +12,7 @@ pub struct SourceEncoder {
     opening: Vec<u8>,
     database: Vec<u8>,
     table: Vec<u8>,
+    is_mysql: bool,
 }
 
 impl SourceEncoder {
@@ -29,8 +31,19 @@ impl SourceEncoder {
             (r#","connector":"#, origin.engine),
             (r#","name":"#, &origin.name),
         ];
+        let (opening, is_mysql) = (fields(&opening, r#","ts_ms":"#), origin.engine == "mysql");
+        if is_mysql {
+            let database = fields(&[(r#"","db":"#, &name.schema)], r#","sequence":null"#);
+            return Self {
+                opening,
+                database,
+                table: fields(&[(r#"000,"table":"#, &name.table)], ""),
+                is_mysql,
+            };
+        }
         Self {
-            opening: fields(&opening, r#","ts_ms":"#),
+            opening,
+            is_mysql,
             database: fields(&[(r#"","db":"#, &origin.database)], r#","sequence":"[\""#),
             table: fields(
                 &[(r#"000,"schema":"#, &name.schema), (r#","table":"#, &name.table)],
@@ -51,27 +64,22 @@ impl SourceEncoder {
         let is_snapshot = unit.kind == UnitKind::Interlude;
         out.extend_from_slice(if is_snapshot { br#","snapshot":"true"# } else { br#","snapshot":"false"# });
         out.extend_from_slice(&self.database);
-        out.extend_from_slice(scn);
-        out.extend_from_slice(br#"\",\""#);
-        json::number(
-            out,
-            u128::from(position.unit.step) * u128::from(Position::LAST_INDEX + 1)
-                + u128::from(position.index),
-        );
-        out.extend_from_slice(br#"\"]","ts_us":"#);
+        if !self.is_mysql {
+            write_sequence(out, scn, position);
+        }
+        out.extend_from_slice(br#","ts_us":"#);
         let start = out.len();
         json::number(out, micros);
         let micros = start..out.len();
         out.extend_from_slice(br#","ts_ns":"#);
         out.extend_from_within(micros);
         out.extend_from_slice(&self.table);
-        match unit.xid {
-            0 => out.extend_from_slice(b"null"),
-            xid => json::number(out, xid),
+        if self.is_mysql {
+            mysql::write_source_fields(out, event);
+        } else {
+            write_postgres_fields(out, scn, unit.xid);
         }
-        out.extend_from_slice(br#","lsn":"#);
-        out.extend_from_slice(scn);
-        out.extend_from_slice(br#","xmin":null,"origin":null,"origin_lsn":null,"position":""#);
+        out.extend_from_slice(br#","position":""#);
         if is_first_half {
             out.extend_from_slice(&position.preceding().text());
             out.extend_from_slice(Position::HALFWAY.as_bytes());
@@ -83,6 +91,26 @@ impl SourceEncoder {
         out.extend_from_slice(&[op, b'"']);
         write_now(out);
     }
+}
+
+#[inline]
+fn write_sequence(out: &mut Vec<u8>, scn: &[u8], position: &Position) {
+    out.extend_from_slice(scn);
+    out.extend_from_slice(br#"\",\""#);
+    let before = u128::from(position.unit.step) * u128::from(Position::LAST_INDEX + 1);
+    json::number(out, before + u128::from(position.index));
+    out.extend_from_slice(br#"\"]""#);
+}
+
+#[inline]
+fn write_postgres_fields(out: &mut Vec<u8>, scn: &[u8], xid: u64) {
+    match xid {
+        0 => out.extend_from_slice(b"null"),
+        xid => json::number(out, xid),
+    }
+    out.extend_from_slice(br#","lsn":"#);
+    out.extend_from_slice(scn);
+    out.extend_from_slice(br#","xmin":null,"origin":null,"origin_lsn":null"#);
 }
 
 fn write_now(out: &mut Vec<u8>) {
@@ -115,11 +143,9 @@ pub fn schemas(engine: &str) -> String {
         r#""true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"},"#,
         r#""default":"false","field":"snapshot"}"#
     );
-    let rest = plain(&[
-        ("db", text, false),
-        ("sequence", text, true),
-        ("ts_us", number, true),
-        ("ts_ns", number, true),
+    let shared =
+        [("db", text, false), ("sequence", text, true), ("ts_us", number, true), ("ts_ns", number, true)];
+    let of_postgres = vec![
         ("schema", text, false),
         ("table", text, false),
         ("txId", number, true),
@@ -127,8 +153,13 @@ pub fn schemas(engine: &str) -> String {
         ("xmin", number, true),
         ("origin", text, true),
         ("origin_lsn", number, true),
-        ("position", text, true),
-    ]);
+    ];
+    let own = if engine == "mysql" {
+        [&[("table", text, true)][..], &mysql::SOURCE_FIELDS].concat()
+    } else {
+        of_postgres
+    };
+    let rest = plain(&[&shared[..], &own, &[("position", text, true)]].concat());
     let block = plain(&[
         ("id", text, false),
         ("total_order", number, false),

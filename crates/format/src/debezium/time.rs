@@ -41,7 +41,10 @@ pub fn days(text: &[u8]) -> Option<i32> {
         [b'+', digits @ ..] | digits => number(digits)?,
     };
     let (month, day) = (number(&[*m1, *m2])?, number(&[*d1, *d2])?);
-    ((1..=12).contains(&month) && day > 0).then_some(())?;
+    // MySQL can be made to store the 31st of any month.
+    let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    let last_day = if month == 2 { 28 + i64::from(is_leap) } else { 30 + (month + month / 8) % 2 };
+    ((1..=12).contains(&month) && (1..=last_day).contains(&day)).then_some(())?;
     // In years that begin in March, the leap day comes last.
     let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
     let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
@@ -59,7 +62,10 @@ fn clock_micros(text: &[u8]) -> Option<i128> {
 }
 
 pub fn since_midnight(text: &[u8], unit: Unit) -> Option<i64> {
-    unit.count(clock_micros(text)?)
+    match text {
+        [b'-', clock @ ..] => unit.count(-clock_micros(clock)?),
+        clock => unit.count(clock_micros(clock)?),
+    }
 }
 
 #[inline]

@@ -3,7 +3,7 @@
 use rowcast_model::{Kind, Value};
 
 use super::time::{self, Unit};
-use super::{decimal, extensions};
+use super::{decimal, extensions, mysql};
 use crate::json;
 
 /// Every integer of so many digits is a double exactly.
@@ -13,6 +13,8 @@ const EXACT_DOUBLE_DIGITS: usize = 15;
 pub enum Encoding {
     Boolean,
     Integer,
+    /// Past 63 bits it does not fit.
+    Unsigned,
     Float,
     Text,
     Uuid,
@@ -30,6 +32,12 @@ pub enum Encoding {
     Interval,
     Bit,
     Bits,
+    /// MySQL's are numbers. With how many there are.
+    NumberAsBits(u32),
+    /// MySQL's, as it stores them.
+    StoredGeometry {
+        is_point: bool,
+    },
     Point,
     Hstore,
     Geometry,
@@ -51,6 +59,11 @@ impl Encoding {
                 write_float(out, digits)
             }
             (Self::Binary, Value::Binary(bytes)) => json::base64(out, bytes),
+            (Self::Unsigned, Value::Integer(digits)) => json::number(out, parse::<i64>(digits)?),
+            (Self::NumberAsBits(bits), Value::Integer(digits)) => mysql::write_bits(out, digits, bits)?,
+            (Self::StoredGeometry { is_point }, Value::Binary(stored)) => {
+                mysql::write_geometry(out, stored, is_point)?
+            }
             (_, Value::Text(text)) => return self.write_from_text(out, text),
             _ => return None,
         }
