@@ -27,7 +27,7 @@ impl Counter {
 }
 
 /// `field` tells the kind of each line.
-pub fn json_lines(path: &Path, field: &str, changes: [&str; 2], commit: &str) -> Count {
+pub fn json_lines(path: &Path, field: &str, changes: &[&str], commit: &str) -> Count {
     let mut counter = Counter::default();
     for line in BufReader::new(File::open(path).unwrap()).lines() {
         let event: Value = serde_json::from_str(&line.unwrap()).expect("each line is JSON");

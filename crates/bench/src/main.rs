@@ -4,6 +4,7 @@
 mod apply;
 mod count;
 mod measure;
+mod mysql;
 mod report;
 mod sites;
 mod streams;
@@ -20,7 +21,7 @@ use crate::sites::Measure;
 use crate::tool::{Bench, Tool};
 use crate::workload::Workload;
 
-/// Measures capture beside pg_recvlogical and wal2json, the serving of streams, and sites beside Bucardo, on private servers.
+/// Measures capture beside pg_recvlogical, wal2json and mariadb-binlog, the serving of streams, and sites beside Bucardo, on private servers.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
@@ -60,6 +61,8 @@ enum Part {
     Apply,
     /// `rowcast sync` and the triggers of a site, beside Bucardo
     Sites,
+    /// `rowcast tail` on MariaDB, beside mariadb-binlog
+    Mysql,
 }
 
 fn main() {
@@ -75,6 +78,9 @@ fn main() {
     }
     if is_wanted(Part::Apply) {
         println!("{}\n{}\n", streams::HEADER, apply::run(&plan, &options.workloads).0.join("\n"));
+    }
+    if is_wanted(Part::Mysql) {
+        println!("{}\n{}\n", streams::HEADER, mysql::run(&plan).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
         let measures =

@@ -77,8 +77,8 @@ impl Bench<'_> {
         let cost = measure(&command, File::create(&path).unwrap(), self.scratch);
 
         let found = match tool {
-            Tool::Rowcast => count::json_lines(&path, "op", ["insert", "update"], "commit"),
-            Tool::Wal2json => count::json_lines(&path, "action", ["I", "U"], "C"),
+            Tool::Rowcast => count::json_lines(&path, "op", &["insert", "update"], "commit"),
+            Tool::Wal2json => count::json_lines(&path, "action", &["I", "U"], "C"),
             Tool::Pgoutput | Tool::PgoutputStreaming => count::pgoutput(&fs::read(&path).unwrap()),
         };
         assert_eq!(found, expected.count, "the output of {tool} is not complete");
