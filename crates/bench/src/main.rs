@@ -4,6 +4,7 @@
 mod apply;
 mod count;
 mod measure;
+mod mysql;
 mod outage;
 mod report;
 mod sites;
@@ -21,7 +22,7 @@ use crate::sites::Measure;
 use crate::tool::{Bench, Tool};
 use crate::workload::Workload;
 
-/// Measures capture beside pg_recvlogical and wal2json, the serving of streams, and sites beside Bucardo, on private servers.
+/// Measures capture beside pg_recvlogical, wal2json and mariadb-binlog, the serving of streams, and sites beside Bucardo, on private servers.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
@@ -71,6 +72,8 @@ enum Part {
     Outage,
     /// `rowcast sync` and the triggers of a site, beside Bucardo
     Sites,
+    /// `rowcast tail` on MariaDB, beside mariadb-binlog
+    Mysql,
 }
 
 fn main() {
@@ -89,6 +92,9 @@ fn main() {
     }
     if is_wanted(Part::Outage) {
         println!("{}\n{}\n", streams::HEADER, outage::run(&plan, options.outage_seconds).0.join("\n"));
+    }
+    if is_wanted(Part::Mysql) {
+        println!("{}\n{}\n", streams::HEADER, mysql::run(&plan).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
         let measures =
