@@ -15,6 +15,17 @@ impl<T: Target> DatabaseSink<T> {
     /// Gives the place of the table's record, once the target is ready for rows of this shape.
     pub(crate) fn follow(&mut self, shape: &Arc<Table>) -> Result<usize> {
         let name = self.target.place(&shape.name)?;
+        // Names that differ at the source can be one here, as by their letter case.
+        let is_rival = |record: &Record| {
+            let known = &record.newest().shape;
+            !record.is_former
+                && !record.may_be_gone
+                && known.name != shape.name
+                && (known.id.is_none() || known.id != shape.id)
+        };
+        if self.records.named(&name).is_some_and(|place| is_rival(&self.records.all[place])) {
+            return Err(one_name_for_two(&name));
+        }
         let is_the_same = |&place: &usize| {
             let record = &self.records.all[place];
             !record.is_former && (shape.id.is_none() || record.newest().shape.id.is_none())
@@ -28,10 +39,7 @@ impl<T: Target> DatabaseSink<T> {
         };
         let record = &self.records.all[place];
         if record.is_former && record.newest().shape.name == shape.name {
-            return Err(Error::failed(format!(
-                "two tables of the source would both be {name} in the destination"
-            ))
-            .with_fix("rename one of them for this sink, or leave it out"));
+            return Err(one_name_for_two(&name));
         }
         let shape = with_known_ids(shape, &record.newest().shape);
         if record.newest().shape != shape {
@@ -41,6 +49,9 @@ impl<T: Target> DatabaseSink<T> {
             self.vacate(&name)?;
             self.rename(&self.records.all[place].live.name.clone(), &name)?;
             self.records.edit(place, |record| (record.live.name, record.is_former) = (name, false));
+        }
+        if self.records.all[place].may_be_gone {
+            self.records.edit(place, |record| record.may_be_gone = false);
         }
         let live = self.records.all[place].live.clone();
         if self.target.column_names(&live.name)?.is_none() {
@@ -137,6 +148,7 @@ impl<T: Target> DatabaseSink<T> {
             self.begin()?;
             return self.target.follow_types();
         }
+        self.target.note_ddl();
         let Some(name) =
             ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table))
         else {
@@ -146,8 +158,10 @@ impl<T: Target> DatabaseSink<T> {
             // A table that has had no change yet has no record to be found by.
             self.begin()?;
             let (from, to) = (self.target.place(former)?, self.target.place(&name)?);
-            if self.records.named(&from).is_none() && self.target.column_names(&to)?.is_none() {
-                self.rename(&from, &to)?;
+            match self.records.named(&from) {
+                Some(place) => self.records.edit(place, |record| record.may_be_gone = true),
+                None if self.target.column_names(&to)?.is_none() => self.rename(&from, &to)?,
+                None => {}
             }
         } else if ddl.command == "DROP TABLE" {
             self.begin()?;
@@ -159,6 +173,9 @@ impl<T: Target> DatabaseSink<T> {
                     message,
                     "drop it by hand if it is gone from the source, and you do not need its rows",
                 );
+            }
+            if let Some(place) = self.records.named(&name) {
+                self.records.edit(place, |record| record.may_be_gone = true);
             }
             // Where tables have numbers, those tell when the name means another.
             if let Some(place) =
@@ -185,6 +202,11 @@ fn with_known_ids(shape: &Arc<Table>, old: &Table) -> Arc<Table> {
         }
     }
     shape
+}
+
+fn one_name_for_two(name: &TableName) -> Error {
+    Error::failed(format!("two tables of the source would both be {name} in the destination"))
+        .with_fix("rename one of them for this sink, or leave it out")
 }
 
 fn by_hand(error: Error, fix: &str) -> Error {

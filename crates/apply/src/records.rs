@@ -23,6 +23,8 @@ pub struct Record {
     pub replacement: Option<Replacement>,
     /// The source has dropped the table, or given its name to another.
     pub is_former: bool,
+    /// The source has renamed or dropped it, or dropped one of its partitions, since its last change.
+    pub may_be_gone: bool,
     #[serde(skip)]
     pub pending: Pending,
     /// New rows have been found to be there already.
@@ -41,8 +43,8 @@ pub struct Replacement {
 
 impl Record {
     pub fn new(live: Copy) -> Self {
-        let (replacement, is_former, pending, is_wary, has_lacked_rows) = Default::default();
-        Self { live, replacement, is_former, pending, is_wary, has_lacked_rows }
+        let (replacement, is_former, may_be_gone, pending, is_wary, has_lacked_rows) = Default::default();
+        Self { live, replacement, is_former, may_be_gone, pending, is_wary, has_lacked_rows }
     }
 
     /// The one that has the latest shape.

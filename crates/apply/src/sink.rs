@@ -88,7 +88,7 @@ impl<T: Target> DatabaseSink<T> {
     }
 
     pub(crate) fn layout(&self, copy: &Copy) -> Result<Layout> {
-        let marker = (self.context.deletes == Deletes::Soft).then_some(&*self.settings.deleted_column);
+        let marker = self.context.marks_deletes.then_some(&*self.settings.deleted_column);
         Layout::new(&copy.name, &copy.shape, self.settings.dialect, marker)
     }
 
@@ -183,8 +183,10 @@ impl<T: Target> DatabaseSink<T> {
 }
 
 pub fn loops() -> Error {
-    Error::usage("the destination is the source itself, so each change would be captured and written for ever")
-        .with_fix("name another database")
+    Error::usage(
+        "the destination is the source itself, so each change would be captured and written for ever",
+    )
+    .with_fix("name another database")
 }
 
 fn begin(target: &mut impl Target) -> Result<Option<Position>> {
@@ -219,6 +221,10 @@ impl<T: Target> Sink for DatabaseSink<T> {
     }
 
     fn keeps_units_whole(&self) -> bool {
+        true
+    }
+
+    fn keeps_tables(&self) -> bool {
         true
     }
 

@@ -106,6 +106,8 @@ pub trait Target {
     fn rename(&mut self, from: &TableName, to: &TableName) -> Result<()>;
     /// Only ever called for a table of the sink's own, which may be gone.
     fn drop_own(&mut self, name: &TableName) -> Result<()>;
+    /// The source has run DDL, which need not have changed any shape.
+    fn note_ddl(&mut self) {}
     /// The source has changed a type of its own.
     fn follow_types(&mut self) -> Result<()> {
         Ok(())

@@ -31,7 +31,8 @@ pub fn run(plan: &Plan, seconds: u32) -> Report {
         write();
         std::thread::sleep(Duration::from_secs(second.into()).saturating_sub(start.elapsed()));
         if second % 10 == 0 {
-            let held = source.value("SELECT (pg_current_wal_lsn() - restart_lsn)::text FROM pg_replication_slots");
+            let held =
+                source.value("SELECT (pg_current_wal_lsn() - restart_lsn)::text FROM pg_replication_slots");
             most_wal = most_wal.max(held.parse::<f64>().unwrap() / 1e6);
             most_memory = most_memory.max(served.resident_megabytes());
         }
@@ -50,7 +51,11 @@ pub fn run(plan: &Plan, seconds: u32) -> Report {
 
     let mut report = Report::default();
     let outage = format!("down for {seconds} s at {ROWS_A_SECOND} rows a second");
-    report.add(format!("{outage}: memory before, and at most"), format!("{before:.1} and {most_memory:.1} MB"), "level");
+    report.add(
+        format!("{outage}: memory before, and at most"),
+        format!("{before:.1} and {most_memory:.1} MB"),
+        "level",
+    );
     report.add("WAL that the source keeps for Rowcast, at most", format!("{most_wal:.0} MB"), "level");
     report.add("change log at the end", format!("{logged:.0} MB"), "");
     report.add("from the destination's return until it has all", format!("{caught_up:.1} s"), "");

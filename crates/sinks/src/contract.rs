@@ -35,6 +35,8 @@ pub struct Context {
     pub origin: Origin,
     pub format: Format,
     pub deletes: Deletes,
+    /// Deletes are soft, or would be if the sink got any.
+    pub marks_deletes: bool,
     /// Events have their new schema and table names already. Topics are the sink's to rename.
     pub renames: Arc<Renames>,
     /// For files of the sink's own. `None` for a pipe that keeps no state.
@@ -69,6 +71,11 @@ pub trait Sink {
 
     /// If so, `flush` is called only after a `Commit`.
     fn keeps_units_whole(&self) -> bool;
+
+    /// Whether it keeps copies of tables, and not a record of events.
+    fn keeps_tables(&self) -> bool {
+        false
+    }
 
     /// Whether it has enough for one flush. There is also one whenever the log has no more, and about
     /// every second in a backlog.

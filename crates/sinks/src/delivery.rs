@@ -48,7 +48,8 @@ impl Plan {
             (true, false) => Deletes::Hard,
         };
         let (format, renames, directory) = (self.format, self.renames.clone(), directory.map(Into::into));
-        Context { id, origin, format, deletes, renames, directory, refusals, observer, stop }
+        let marks_deletes = self.has_soft_deletes;
+        Context { id, origin, format, deletes, marks_deletes, renames, directory, refusals, observer, stop }
     }
 }
 
@@ -108,7 +109,7 @@ impl<'a> Delivery<'a> {
         let after = self.resume(sink.stored(), feed)?;
         self.context.refusals.rewind(after)?;
         watcher.connected();
-        let shaper = Shaper::new(self.plan.ops, self.plan.renames.clone());
+        let shaper = Shaper::new(self.plan.ops, self.context, sink.keeps_tables())?;
         Pump::new(sink, self.context, &mut self.furthest, watcher, after).run(feed, shaper)
     }
 

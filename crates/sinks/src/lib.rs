@@ -15,6 +15,7 @@ mod file;
 mod lines;
 mod options;
 mod output;
+mod owners;
 mod pump;
 mod refusals;
 mod renames;

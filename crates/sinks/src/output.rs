@@ -59,7 +59,7 @@ impl Output {
     }
 }
 
-fn torn_line_start(file: &mut File) -> io::Result<Option<u64>> {
+pub(crate) fn torn_line_start(file: &mut File) -> io::Result<Option<u64>> {
     let size = file.metadata()?.len();
     let (mut start, mut block) = (size, Vec::new());
     while start > 0 {

@@ -77,7 +77,11 @@ impl Refusals {
 
     /// How many changes are parked, and where.
     pub fn parked(&self) -> Option<(u64, PathBuf)> {
-        self.0.as_ref().map(|parked| parked.lock()).map(|parked| (parked.count, parked.path.clone()))
+        let mut parked = self.0.as_ref()?.lock();
+        if parked.count > 0 && !parked.path.exists() {
+            parked.count = 0;
+        }
+        Some((parked.count, parked.path.clone()))
     }
 
     /// Forgets what was parked after `position`, as that is about to be delivered again.

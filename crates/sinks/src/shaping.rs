@@ -1,12 +1,13 @@
 //! What one sink leaves out, and what it renames.
 
-use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use rowcast_format::Format;
 use rowcast_model::{Change, Ddl, Error, Event, PerTable, Result, Table, TableName};
 
-use crate::Renames;
+use crate::owners::Owners;
+use crate::{Context, Renames};
 
 const OP_NAMES: [&str; 5] = ["insert", "update", "delete", "truncate", "ddl"];
 
@@ -57,20 +58,34 @@ pub(crate) struct Shaper {
     ops: Ops,
     renames: Arc<Renames>,
     renamed: PerTable<Result<Arc<Table>>>,
-    /// The source's table behind each name that has been sent.
-    owners: HashMap<TableName, Arc<Table>>,
+    owners: Owners,
+    /// Debezium's format would make a truncate of it.
+    drops_snapshot_begin: bool,
     /// `Begin` waits until the unit has something for the sink.
     is_begin_held: bool,
 }
 
 impl Shaper {
-    pub fn new(ops: Ops, renames: Arc<Renames>) -> Self {
-        Self { ops, renames, renamed: PerTable::default(), owners: HashMap::new(), is_begin_held: false }
+    /// A sink that `keeps_tables` needs DDL to follow them, whatever `ops` says.
+    pub fn new(ops: Ops, context: &Context, keeps_tables: bool) -> Result<Self> {
+        let [inserts, updates, deletes, truncates, ddl] = ops.0;
+        Ok(Self {
+            ops: Ops([inserts, updates, deletes, truncates, ddl || keeps_tables]),
+            renames: context.renames.clone(),
+            renamed: PerTable::default(),
+            owners: Owners::open(context)?,
+            drops_snapshot_begin: !truncates && !keeps_tables && context.format != Format::Native,
+            is_begin_held: false,
+        })
     }
 
     #[inline]
     pub fn shape(&mut self, event: &Event<'_>, mut send: impl FnMut(&Event<'_>) -> Result<()>) -> Result<()> {
+        if let Change::Ddl(ddl) = &event.change {
+            self.release_names(ddl)?;
+        }
         match &event.change {
+            Change::SnapshotBegin { .. } if self.drops_snapshot_begin => return Ok(()),
             Change::Begin => {
                 self.is_begin_held = true;
                 return Ok(());
@@ -82,34 +97,32 @@ impl Shaper {
         if std::mem::take(&mut self.is_begin_held) {
             send(&event.begin())?;
         }
-        if !self.renames.renames_tables() {
-            return send(event);
-        }
-        let change = match (&event.change, event.change.table()) {
+        let rename = |owners: &mut Owners, table: &Arc<Table>| match owners.claim(table)? {
+            name if name == table.name => Ok(table.clone()),
+            name => Ok(Arc::new(Table { name, ..Table::clone(table) })),
+        };
+        let renamed =
+            event.change.table().map(|table| self.renamed.get(table, |_| rename(&mut self.owners, table)));
+        let change = match (&event.change, renamed) {
+            (_, Some(Err(error))) => return Err(error.clone()),
+            _ if !self.renames.renames_tables() => return send(event),
             (Change::Ddl(ddl), _) => Change::Ddl(Box::new(rename_in_ddl(&self.renames, ddl))),
-            (change, Some(table)) => {
-                let renamed = self.renamed.get(table, |_| rename(&self.renames, &mut self.owners, table));
-                change.clone().with_table(renamed.as_ref().map_err(Error::clone)?)
-            }
+            (change, Some(Ok(renamed))) => change.clone().with_table(renamed),
             (change, None) => change.clone(),
         };
         send(&Event { position: event.position, unit: event.unit, change })
     }
-}
 
-fn rename(
-    renames: &Renames,
-    owners: &mut HashMap<TableName, Arc<Table>>,
-    table: &Arc<Table>,
-) -> Result<Arc<Table>> {
-    let name = renames.table(&table.name);
-    let is_another =
-        |other: &Arc<Table>| other.name != table.name && (other.id.is_none() || other.id != table.id);
-    if let Some(other) = owners.insert(name.clone(), table.clone()).filter(is_another) {
-        let cause = format!("the tables {} and {} would both be sent as {name}", other.name, table.name);
-        return Err(Error::failed(cause).with_fix("rename them apart, or give each a sink of its own"));
+    fn release_names(&mut self, ddl: &Ddl) -> Result<()> {
+        let name =
+            ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table));
+        let Some(gone) = ddl.former.clone().or(name.filter(|_| ddl.command == "DROP TABLE")) else {
+            return Ok(());
+        };
+        // A table that has only lost a partition claims its name again.
+        self.renamed = PerTable::default();
+        self.owners.release(&gone)
     }
-    Ok(Arc::new(Table { name, ..Table::clone(table) }))
 }
 
 /// The statement's text stays as it was typed.

@@ -6,6 +6,7 @@ use rowcast_sites::ColumnType;
 
 use super::origin::{Defined, Definition};
 use super::rows::list;
+use super::table::Table;
 use super::{ENGINE, PostgresTarget};
 use crate::site::schema::{LONGEST_NAME_BYTES, too_long};
 use crate::site::values::roomy_type;
@@ -31,10 +32,42 @@ fn defined<'a>(field: &Field, definition: &'a Definition) -> Option<&'a Defined>
 
 impl PostgresTarget {
     pub(super) fn definition(&mut self, layout: &Layout) -> Result<Definition> {
-        match self.origin.as_mut().zip(layout.source_id) {
-            Some((origin, table)) => origin.prepare(table),
-            None => Ok(Definition::default()),
+        let Some((origin, table)) = self.origin.as_mut().zip(layout.source_id) else {
+            return Ok(Definition::default());
+        };
+        let mut definition = origin.read(table)?;
+        for (what, statement) in &definition.needs {
+            // One that this transaction has moved would keep the second connection waiting for our commit.
+            let sequence =
+                statement.strip_prefix("CREATE SEQUENCE ").and_then(|rest| rest.rsplit_once(" AS "));
+            let is_here = |(name, _)| format!("SELECT to_json(to_regclass({}) IS NOT NULL)", literal(name));
+            if !sequence.map_or(Ok(false), |sequence| self.link.one(&is_here(sequence)))? {
+                definition.failures.extend(origin.make(statement)?.map(|cause| format!("{what}: {cause}")));
+            }
         }
+        Ok(definition)
+    }
+
+    /// The values of a column that is generated here are not written, so the source must generate it too.
+    pub(super) fn require_generated_alike(&mut self, layout: &Layout, table: &Table) -> Result<()> {
+        let Some((origin, id)) = self.origin.as_mut().zip(layout.source_id) else { return Ok(()) };
+        for slot in table.slots.iter().filter(|slot| slot.column().is_computed) {
+            let (name, is_new) = (
+                &slot.field.name,
+                self.generated_alike.insert((layout.name.clone(), slot.field.name.clone())),
+            );
+            if is_new
+                && origin
+                    .read(id)?
+                    .columns
+                    .iter()
+                    .any(|column| column.name == *name && column.generation.is_none())
+            {
+                return Err(Error::failed(format!("its column {name:?} is generated here, and not at the source"))
+                    .with_fix("make it an ordinary column with ALTER COLUMN ... DROP EXPRESSION, start the sink again, and take a snapshot"));
+            }
+        }
+        Ok(())
     }
 
     /// The inner error leaves the transaction as it was.

@@ -10,7 +10,7 @@ mod sequences;
 mod table;
 mod tables;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -88,6 +88,7 @@ impl Destination for PostgresDestination {
             has_silenced_triggers,
             known: HashMap::new(),
             opened: HashMap::new(),
+            generated_alike: HashSet::new(),
             sequences: Sequences::default(),
             deadlocks: self.deadlocks.clone(),
         };
@@ -106,6 +107,8 @@ struct PostgresTarget {
     known: HashMap<TableName, Rc<Known>>,
     /// Those that this transaction has locked, and found to be as they are known.
     opened: HashMap<TableName, Rc<Known>>,
+    /// The columns that the source was found to generate too, since its last DDL.
+    generated_alike: HashSet<(TableName, String)>,
     sequences: Sequences,
     /// Lost since rows were last committed, by any connection of this sink.
     deadlocks: Arc<AtomicU32>,
@@ -241,6 +244,10 @@ impl Target for PostgresTarget {
         Ok(self.link.define(&format!("DROP TABLE IF EXISTS {}", name.quoted()))?)
     }
 
+    fn note_ddl(&mut self) {
+        self.generated_alike.clear();
+    }
+
     fn follow_types(&mut self) -> Result<()> {
         self.origin.iter_mut().try_for_each(|origin| origin.copy_labels().map(drop))
     }
@@ -256,7 +263,8 @@ impl Target for PostgresTarget {
     }
 
     fn open(&mut self, layout: &Layout) -> Result<Table> {
-        Table::new(self.lock(&layout.name)?, layout, &self.link.facts.encoding)
+        let table = Table::new(self.lock(&layout.name)?, layout, &self.link.facts.encoding)?;
+        self.require_generated_alike(layout, &table).map(|()| table)
     }
 
     fn refuses_duplicates(table: &Table) -> bool {

@@ -25,7 +25,7 @@ const MADE_MEANWHILE: &str = "23505";
 #[derive(Default, Deserialize)]
 pub struct Definition {
     /// What each statement makes, and the statement.
-    needs: Vec<(String, String)>,
+    pub needs: Vec<(String, String)>,
     pub columns: Vec<Defined>,
     /// Why some of its needs could not be made.
     #[serde(skip)]
@@ -93,19 +93,20 @@ impl Origin {
         }
     }
 
-    /// Reads a table's definition, and makes all that it needs. It is empty if the table is gone.
-    pub fn prepare(&mut self, table: u64) -> Result<Definition> {
+    /// It is empty if the table is gone.
+    pub fn read(&mut self, table: u64) -> Result<Definition> {
         let query = include_str!("definition.sql")
             .replace("{needs}", include_str!("../site/schema/needs.sql"))
             .replace("{sequence_options}", SEQUENCE_OPTIONS)
             .replace("{schema}", "''")
             .replace("{oid}", &table.to_string());
-        let found = self.source.get(&self.stop)?.all::<Definition>(&query).map_err(from_source)?.pop();
-        let mut definition = found.unwrap_or_default();
-        for (what, statement) in &definition.needs {
-            definition.failures.extend(self.make(statement)?.map(|cause| format!("{what}: {cause}")));
-        }
-        Ok(definition)
+        Ok(self
+            .source
+            .get(&self.stop)?
+            .all::<Definition>(&query)
+            .map_err(from_source)?
+            .pop()
+            .unwrap_or_default())
     }
 
     /// Gives each enum that both databases have the source's labels, in their order. Says if any was new.

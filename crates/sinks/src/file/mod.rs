@@ -4,8 +4,10 @@ mod marks;
 mod writer;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rowcast_capture::{Finding, Notices};
 use rowcast_model::{ByteSize, Change, Error, Event, Position, Result, parse_duration};
 
 use self::writer::Writer;
@@ -52,7 +54,14 @@ impl Destination for FileDestination {
         let writer = Writer::open(&self.path, context)?;
         let first_written = (writer.bytes() > 0).then(Instant::now);
         let (lines, rotation) = (Lines::new(context), self.rotation);
-        Ok(Box::new(FileSink { writer, lines, rotation, first_written, is_between_units: false }))
+        Ok(Box::new(FileSink {
+            writer,
+            lines,
+            rotation,
+            first_written,
+            is_between_units: false,
+            observer: context.observer.clone(),
+        }))
     }
 }
 
@@ -62,6 +71,7 @@ struct FileSink {
     rotation: Rotation,
     first_written: Option<Instant>,
     is_between_units: bool,
+    observer: Arc<dyn Notices>,
 }
 
 impl FileSink {
@@ -103,6 +113,14 @@ impl Sink for FileSink {
     }
 
     fn flush(&mut self, through: Position) -> Result<()> {
+        if self.writer.reopen_if_gone()? {
+            let message =
+                format!("{} was moved or removed, so it is begun anew", self.writer.path().display());
+            self.observer.notice(
+                &Finding::warning(message).with_fix("take away only the files that have been rotated"),
+            );
+            self.lines.forget_shapes();
+        }
         self.writer.append(&self.lines.bytes, through)?;
         self.lines.clear();
         self.first_written = self.first_written.or((self.writer.bytes() > 0).then(Instant::now));

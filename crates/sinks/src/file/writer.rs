@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use rowcast_capture::Finding;
@@ -10,6 +10,7 @@ use rowcast_model::{Error, ErrorKind, Position, Result};
 
 use super::marks::{Marks, MarksFile};
 use crate::disk::sync_directory_of;
+use crate::output::torn_line_start;
 use crate::{Context, Stored};
 
 pub(super) struct Writer {
@@ -52,8 +53,31 @@ impl Writer {
                 self.path.display()
             )));
         }
-        self.marks.settle_at(size, old.settled.through);
-        Ok(())
+        let whole = torn_line_start(&mut self.file)?.unwrap_or(size);
+        self.marks.settle_at(whole, old.settled.through);
+        self.file.set_len(whole)
+    }
+
+    /// Begins a new file if the one that is open no longer has its name. Says whether it did.
+    pub fn reopen_if_gone(&mut self) -> Result<bool> {
+        #[cfg(unix)]
+        let identity = |metadata: std::fs::Metadata| {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.dev(), metadata.ino())
+        };
+        #[cfg(not(unix))]
+        let identity = drop;
+        if self.path.metadata().map(identity).ok() == self.file.metadata().map(identity).ok() {
+            return Ok(false);
+        }
+        self.settle()?;
+        self.file = open_locked(&self.path)?;
+        self.marks.written.bytes = self.file.metadata().map_err(|error| failure(&self.path, &error))?.len();
+        self.settle().map(|()| true)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn stored(&self) -> Stored {
@@ -132,6 +156,15 @@ fn open_locked(path: &Path) -> Result<File> {
         sync_directory_of(path).map(|()| file)
     };
     let file = open().map_err(|error| failure(path, &error))?;
+    let mut start = Vec::new();
+    (&file).take(64).read_to_end(&mut start).map_err(|error| failure(path, &error))?;
+    if start.contains(&0) {
+        return Err(Error::failed(format!(
+            "{} is not a text file, so no line is added to it",
+            path.display()
+        ))
+        .with_fix("name another file; a SQLite database is written sqlite:PATH"));
+    }
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
             Err(Error::new(ErrorKind::Exists, format!("another sink is writing {}", path.display()))

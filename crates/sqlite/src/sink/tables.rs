@@ -60,11 +60,30 @@ pub fn create_like(database: &Database, name: &TableName, model: &TableName) -> 
     let start = sql.match_indices('(').nth(model.table.matches('(').count()).map_or(0, |(start, _)| start);
     let copy = format!("CREATE TABLE {} {}", name.quoted(), &sql[start..]);
     if database.can_compile(&copy) {
-        return Ok(database.execute_batch(&copy)?);
+        database.execute_batch(&copy)?;
+        return copy_unique_indexes(database, name, model);
     }
     let columns = declared_columns(database, &model.table, true)?;
     let columns = columns.iter().map(|column| column_sql(&column.name, &column.type_name)).collect();
     Ok(database.execute_batch(&creation(&name.quoted(), columns, &primary_key(database, &model.table)?))?)
+}
+
+fn copy_unique_indexes(database: &Database, name: &TableName, model: &TableName) -> Outcome<()> {
+    let query = "SELECT name, sql FROM main.sqlite_master
+                 WHERE type = 'index' AND tbl_name = ?1 AND sql LIKE 'CREATE UNIQUE%'";
+    let indexes =
+        database.list(query, [&model.table], |row| Ok((lossy_text(row, 0)?, lossy_text(row, 1)?)))?;
+    for (number, (index, sql)) in indexes.iter().enumerate() {
+        let in_names = index.matches('(').count() + model.table.matches('(').count();
+        let start = sql.match_indices('(').nth(in_names).map_or(0, |(start, _)| start);
+        let [index, table] =
+            [format!("{}_{number}", name.table), name.table.clone()].map(|name| quote_identifier(&name));
+        let copy = format!("CREATE UNIQUE INDEX main.{index} ON {table} {}", &sql[start..]);
+        if database.can_compile(&copy) {
+            database.execute_batch(&copy)?;
+        }
+    }
+    Ok(())
 }
 
 fn primary_key(database: &Database, table: &str) -> Outcome<Vec<String>> {

@@ -119,3 +119,28 @@ fn two_sinks_cannot_share_a_file() {
     let second = rowcast(["pipe", &shop.db.url(), TO]).in_directory(shop.directory.path());
     second.run().failed_with("another sink is writing", "a file of its own");
 }
+
+#[test]
+fn a_file_that_is_removed_or_moved_under_the_sink_is_made_again() {
+    let shop = Shop::new(Engine::Sqlite);
+    let (file, running) = (shop.path("changes.jsonl"), shop.pipe("file:changes.jsonl", &[]).capturing());
+    for id in 1..=3 {
+        shop.order(id);
+        wait_until("the commit is written", || !with_op(&events_in(&file), "commit").is_empty());
+        assert_eq!(story(&events_in(&file)), [format!("insert orders {id}")]);
+        if id == 1 { fs::remove_file(&file) } else { fs::rename(&file, shop.path("old")) }.unwrap();
+    }
+    assert!(running.stop().succeeded().stderr.contains("moved or removed"));
+}
+
+#[test]
+fn a_database_is_not_appended_to_and_a_torn_line_is_not_glued_to() {
+    let shop = Shop::new(Engine::Sqlite);
+    shop.pipe(&format!("file:{}", shop.db.path().display()), &[])
+        .run()
+        .failed_with("is not a text file", "sqlite:");
+    fs::write(shop.path("changes.jsonl"), "{\"op\":\"mine\"}\n{\"op\":\"ins").unwrap();
+    shop.order(1);
+    shop.catch_up("file:changes.jsonl", &["--snapshot"]);
+    assert_eq!(story(&events_in(&shop.path("changes.jsonl"))), ["read orders 1"]);
+}

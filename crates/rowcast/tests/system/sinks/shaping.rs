@@ -42,3 +42,13 @@ fn two_tables_are_never_sent_under_one_name() {
         .failed_with("would both be sent as main.items", "apart");
     assert_eq!(story(&shop.catch_up("-", &[]).events), ["insert orders 1", "insert items 2"]);
 }
+
+#[test]
+fn with_truncates_left_out_debeziums_format_has_none_before_a_snapshot_either() {
+    let (shop, flags) =
+        (Shop::new(Engine::Postgres), ["--format", "debezium", "--ops", "insert,update,delete"]);
+    shop.order(1);
+    shop.catch_up("-", &flags);
+    shop.db.run("ALTER TABLE orders ADD total int DEFAULT 5");
+    assert_eq!(pluck(&shop.catch_up("-", &flags).events.iter().collect::<Vec<_>>(), "op"), json!(["r"]));
+}

@@ -13,7 +13,9 @@ const ORDERS: &str = "SELECT id FROM orders ORDER BY 1";
 
 #[track_caller]
 fn wait_for_orders(to: &SiteDb, count: usize) {
-    wait_until("the orders are there", || to.session().try_rows(ORDERS).is_ok_and(|rows| rows.len() == count));
+    wait_until("the orders are there", || {
+        to.session().try_rows(ORDERS).is_ok_and(|rows| rows.len() == count)
+    });
 }
 
 #[test]
@@ -83,6 +85,8 @@ fn a_server_counts_what_it_parks() {
     served.restart();
     assert_eq!(sink_with_status(&served, "DELIVERING")["PARKED"], 1);
     assert_eq!(to.lines(ORDERS), ["1", "3"]);
+    std::fs::remove_file(text(&sink_with_status(&served, "DELIVERING"), "PARKED_FILE")).unwrap();
+    assert_eq!(sink_with_status(&served, "DELIVERING")["PARKED"], 0);
 }
 
 #[test]

@@ -26,5 +26,6 @@ mod postgres;
 mod refusals;
 mod rows;
 mod samples;
+mod settings;
 mod shapes;
 mod snapshots;

@@ -26,9 +26,11 @@ fn every_type_arrives_the_same_by_snapshot_and_by_log() {
     for engine in Engine::ALL {
         let pair = Pair::new(Engine::Postgres, engine);
         pair.from.run(&format!("{TYPES}; CREATE TABLE bag (LIKE v); ALTER TABLE bag REPLICA IDENTITY FULL"));
-        pair.follow(&format!("INSERT INTO v VALUES {VALUES}; INSERT INTO bag SELECT * FROM v"));
+        // SQLite would lose the sign, and so refuses it.
+        let values = if engine == Engine::Sqlite { VALUES.replace("'-0'", "0") } else { VALUES.into() };
+        pair.follow(&format!("INSERT INTO v VALUES {values}; INSERT INTO bag SELECT * FROM v"));
         pair.follow(&format!(
-            "UPDATE v SET id = id + 10; INSERT INTO v VALUES {VALUES}; UPDATE bag SET id = id + 10"
+            "UPDATE v SET id = id + 10; INSERT INTO v VALUES {values}; UPDATE bag SET id = id + 10"
         ));
         pair.follow("UPDATE v SET ok = NOT ok");
         pair.follow("ALTER TYPE kinds.mood ADD VALUE 'glum' BEFORE 'sad'");
@@ -168,4 +170,23 @@ fn a_deadlock_and_a_lost_answer_double_nothing() {
     wait_until("it is applied", || pair.to.number("SELECT max(n) FROM log") == 3);
     assert_eq!(pair.to.lines("SELECT n FROM log ORDER BY 1"), ["1", "2", "3"]);
     running.stop();
+}
+
+#[test]
+fn a_column_that_is_generated_no_more_stops_the_sink() {
+    let pair = Pair::new(Engine::Postgres, Engine::Postgres);
+    pair.follow(
+        "CREATE TABLE t (id int PRIMARY KEY, a int, g int GENERATED ALWAYS AS (a * 2) STORED); INSERT INTO t VALUES (1, 1)",
+    );
+    pair.from.run("ALTER TABLE t ALTER g DROP EXPRESSION; UPDATE t SET g = 99");
+    pair.try_catch_up().failed_with("is generated here", "DROP EXPRESSION");
+    pair.to.run("ALTER TABLE t ALTER g DROP EXPRESSION");
+    pair.follow("");
+}
+
+#[test]
+fn a_table_with_a_sequence_moves_to_another_schema_and_gains_a_column() {
+    let pair = Pair::new(Engine::Postgres, Engine::Postgres);
+    pair.follow("CREATE SCHEMA y; CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES");
+    pair.follow("ALTER TABLE t SET SCHEMA y; ALTER TABLE y.t ADD c int; INSERT INTO y.t (c) VALUES (5)");
 }
