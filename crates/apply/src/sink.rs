@@ -99,7 +99,7 @@ impl<T: Target> DatabaseSink<T> {
     }
 
     pub(crate) fn layout(&self, copy: &Copy) -> Result<Layout> {
-        let marker = (self.context.deletes == Deletes::Soft).then_some(&*self.settings.deleted_column);
+        let marker = self.context.marks_deletes.then_some(&*self.settings.deleted_column);
         Layout::new(&copy.name, &copy.shape, self.settings.dialect, marker)
     }
 
@@ -239,6 +239,10 @@ impl<T: Target> Sink for DatabaseSink<T> {
     }
 
     fn keeps_units_whole(&self) -> bool {
+        true
+    }
+
+    fn keeps_tables(&self) -> bool {
         true
     }
 

@@ -85,6 +85,8 @@ fn a_server_counts_what_it_parks() {
     served.restart();
     assert_eq!(sink_with_status(&served, "DELIVERING")["PARKED"], 1);
     assert_eq!(to.lines(ORDERS), ["1", "3"]);
+    std::fs::remove_file(text(&sink_with_status(&served, "DELIVERING"), "PARKED_FILE")).unwrap();
+    assert_eq!(sink_with_status(&served, "DELIVERING")["PARKED"], 0);
 }
 
 #[test]
