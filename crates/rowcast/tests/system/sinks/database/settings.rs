@@ -34,10 +34,10 @@ fn two_tables_do_not_come_under_one_name_in_two_runs() {
 
 #[test]
 fn a_name_is_free_once_its_table_is_dropped() {
-    let mut pair = started(Engine::Postgres, &format!("{TWO_TABLES}; INSERT INTO a VALUES (1, 1)"));
+    let mut pair = started(Engine::Postgres, "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1)");
     pair.flags = vec!["--rename", "a=b", "--ops", "insert"];
     pair.catch_up();
-    pair.from.run("DROP TABLE a; INSERT INTO b VALUES (1, 2, 3)");
+    pair.from.run("DROP TABLE a; CREATE TABLE b (id int PRIMARY KEY, y int, z int); INSERT INTO b VALUES (1, 2, 3)");
     pair.catch_up();
     assert_eq!(pair.to.lines("SELECT * FROM b"), ["1|2|3"]);
 }
