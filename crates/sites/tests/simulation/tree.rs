@@ -256,7 +256,6 @@ impl Tree {
         let conflict = self.world.get().site(site).store.conflicts[&id].clone();
         let (row, loser) = (row_of(&conflict), loser_of(&conflict));
         trace!(self.world.get(), "resolve {id} of {row:?} at {site}, keeping the {keep:?}");
-        self.world.get().stock.iter_mut().for_each(|stock| stock.note_decision(row));
         let resolve = || match rowcast_sites::resolve(&mut self.db(site), id, keep) {
             Err(error) if matches!(keep, Keep::Loser) && row.0.can_be_parked() => {
                 trace!(self.world.get(), "    refused: {}", error.cause);
@@ -265,6 +264,7 @@ impl Tree {
             other => other.map(|()| true),
         };
         let is_done = self.run(Activity::Resolve { row, loser, keep }, resolve).0 == Some(true);
+        self.world.get().stock.iter_mut().for_each(|stock| stock.note_decision(row));
         self.world.get().totals.add("resolves", is_done.into());
         is_done
     }
