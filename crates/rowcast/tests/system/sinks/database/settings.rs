@@ -37,7 +37,9 @@ fn a_name_is_free_once_its_table_is_dropped() {
     let mut pair = started(Engine::Postgres, "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1)");
     pair.flags = vec!["--rename", "a=b", "--ops", "insert"];
     pair.catch_up();
-    pair.from.run("DROP TABLE a; CREATE TABLE b (id int PRIMARY KEY, y int, z int); INSERT INTO b VALUES (1, 2, 3)");
+    pair.from.run(
+        "DROP TABLE a; CREATE TABLE b (id int PRIMARY KEY, y int, z int); INSERT INTO b VALUES (1, 2, 3)",
+    );
     pair.catch_up();
     assert_eq!(pair.to.lines("SELECT * FROM b"), ["1|2|3"]);
 }
