@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tempfile::SpooledTempFile;
 
 /// What goes to an engine in one call: this many rows, or about this many bytes.
-pub(crate) const BLOCK_ROWS: usize = 5000;
+pub const BLOCK_ROWS: usize = 5000;
 const BLOCK_BYTES: usize = 2 << 20;
 const IN_MEMORY_BYTES: usize = 1 << 20;
 const PAGE_BYTES: usize = 128 << 10;
@@ -34,12 +34,18 @@ fn file_failed(error: std::io::Error) -> Error {
 }
 
 /// In memory while it is small, and then in a nameless temporary file.
-pub(crate) struct Spool<T> {
+pub struct Spool<T> {
     file: RefCell<SpooledTempFile>,
     page_bytes: Vec<usize>,
     last_page: Vec<u8>,
     items: u64,
     item: PhantomData<T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Default for Spool<T> {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl<T: Serialize + DeserializeOwned> Spool<T> {

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_sites::engine::{Database, Purpose};
-use rowcast_sites::{Table, TableId};
+use rowcast_sites::{KeyClaim, Table, TableId};
 
 use self::link::Link;
 use self::relation::{Mapped, Names, Relation};
@@ -71,7 +71,7 @@ struct CatalogCache {
     tables: HashMap<TableId, Arc<Mapped>>,
     /// The tables that the snapshot is known to show rightly.
     pinned: HashSet<Oid>,
-    claim: Option<schema::Claim>,
+    claim: Option<KeyClaim>,
     constraints: HashMap<TableId, Arc<rows::Constraints>>,
 }
 

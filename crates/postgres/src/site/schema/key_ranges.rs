@@ -1,12 +1,9 @@
 //! Keeps the keys that sites generate apart. Only the sequences' positions change, never their definitions.
 
-use std::ops::RangeInclusive;
-
 use rowcast_capture::Finding;
 use rowcast_model::{Result, quote_identifier};
 use rowcast_sites::engine::Write;
-use rowcast_sites::{ColumnType, Row, SiteId, Table, Value};
-use serde::{Deserialize, Serialize};
+use rowcast_sites::{ColumnType, KeyClaim, Row, SiteId, Table, Value};
 
 use crate::site::PostgresSite;
 use crate::site::relation::{Column, Mapped, Sequence};
@@ -14,31 +11,6 @@ use crate::wire::error::INSUFFICIENT_PRIVILEGE;
 use crate::wire::literal;
 
 const NOTE: &str = "key ranges";
-const BILLION: i64 = 1_000_000_000;
-/// A range with fewer numbers than this earns a warning.
-const ROOMY: i64 = 1_000_000;
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Claim {
-    site: SiteId,
-    is_central: bool,
-}
-
-impl Claim {
-    /// For a key whose highest value is `max`. Central's numbers are below all the others'.
-    fn range(self, max: i64) -> Option<RangeInclusive<i64>> {
-        let (id, is_wide) = (i64::from(self.site.0), max > i32::MAX.into());
-        let (first, count) = match id {
-            _ if self.is_central => {
-                return Some(i64::MIN..=max.min(if is_wide { 1000 * BILLION } else { BILLION }));
-            }
-            _ if is_wide => (1000 * BILLION + id * 4 * BILLION, 4 * BILLION),
-            ..100 => (BILLION + id * 10_000_000, 10_000_000),
-            _ => (2 * BILLION + (id - 100) * 100_000, 100_000),
-        };
-        (first + count <= max).then_some(first + 1..=first + count)
-    }
-}
 
 /// The sequence of an integer column, if it counts up, and the highest value that both allow.
 fn counter(column: &Column) -> Option<(&Sequence, i64)> {
@@ -65,20 +37,13 @@ impl PostgresSite {
         })
     }
 
-    /// The numbers that this site generates for a column. Only a key has a range of its own.
-    fn own_range(claim: Option<Claim>, is_key: bool, max: i64) -> RangeInclusive<i64> {
-        let central = Claim { site: SiteId::NOWHERE, is_central: true };
-        let range = claim.and_then(|claim| claim.range(max)).or(central.range(max));
-        range.filter(|_| is_key).unwrap_or(i64::MIN..=max)
-    }
-
     pub(super) fn claim_ranges(
         &mut self,
         tables: &[&Table],
         site: SiteId,
         is_central: bool,
     ) -> Result<Vec<Finding>> {
-        let (claim, mut findings) = (Claim { site, is_central }, Vec::new());
+        let (claim, mut findings) = (KeyClaim { site, is_central }, Vec::new());
         self.link.set_private_note(NOTE, &claim)?;
         self.forget_catalog();
         self.relations(&tables.iter().map(|table| table.name()).collect::<Vec<_>>())?;
@@ -108,7 +73,7 @@ impl PostgresSite {
                         .extend(is_key.then(|| warning(problem, "give each site its own numbers by hand")));
                     continue;
                 };
-                let range = Self::own_range(Some(claim), is_key, max);
+                let range = KeyClaim::own_range(Some(claim), is_key, max);
                 let highest = format!(
                     "SELECT greatest(max({name}), {}) FROM {} WHERE {name} >= {} AND {name} <= {}",
                     range.start().saturating_sub(1),
@@ -120,27 +85,8 @@ impl PostgresSite {
                 self.pass(&sequence.name, &highest)?;
                 let position: i64 =
                     self.link.one(&format!("SELECT to_json(last_value) FROM {}", sequence.name))?;
-                let any_branch = Claim { site: if is_central { SiteId(1) } else { site }, is_central: false };
-                let problem = match any_branch.range(max) {
-                    _ if !is_key => continue,
-                    None => {
-                        "is too narrow for a range at each site, so two sites may make the same key".into()
-                    }
-                    Some(_) if position > *range.end() => {
-                        format!(
-                            "has passed {}, where this site's range ends, so two sites may make the same key",
-                            range.end()
-                        )
-                    }
-                    Some(range) if range.end() - range.start() < ROOMY => {
-                        format!(
-                            "has room for only {} new rows at site {site}",
-                            range.end() - range.start() + 1
-                        )
-                    }
-                    Some(_) => continue,
-                };
-                findings.push(warning(&problem, widen));
+                let problem = claim.problem(max, position).filter(|_| is_key);
+                findings.extend(problem.map(|problem| warning(&problem, widen)));
             }
         }
         self.forget_catalog();
@@ -164,7 +110,7 @@ impl PostgresSite {
             }
             let claim = self.transaction.catalog.claim;
             let is_surrogate = table.has_surrogate && is_key;
-            let range = Self::own_range(claim, is_key && !is_surrogate, max);
+            let range = KeyClaim::own_range(claim, is_key && !is_surrogate, max);
             // A restored site gets back surrogates that it had issued.
             let own_site = claim.map(|claim| Value::Integer(claim.site.0.into()));
             let is_ours = |row: &&&Row| {
@@ -179,22 +125,5 @@ impl PostgresSite {
             }
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_two_ranges_overlap() {
-        for max in [i32::MAX.into(), i64::MAX] {
-            let branches =
-                (1..2000).chain([SiteId::MAX]).map(|id| Claim { site: SiteId(id), is_central: false });
-            let claims = [Claim { site: SiteId(7), is_central: true }].into_iter().chain(branches);
-            let ranges: Vec<_> = claims.filter_map(|claim| claim.range(max)).collect();
-            assert_eq!(ranges.len(), if max == i64::MAX { 2001 } else { 1574 });
-            assert!(ranges.windows(2).all(|pair| pair[0].end() < pair[1].start() && *pair[1].end() <= max));
-        }
     }
 }

@@ -18,7 +18,6 @@ use rowcast_sites::{Plan, SiteId, Table, TableShape};
 pub use self::check::cannot_apply;
 pub use self::create::ALREADY_THERE;
 pub use self::describe::SEQUENCE_OPTIONS;
-pub use self::key_ranges::Claim;
 use self::wanted::{ARCHIVE_TRIGGER, fill};
 use super::PostgresSite;
 use super::books::{CONFLICTS, CUTS, STATE, VERSIONS};
