@@ -1,6 +1,6 @@
-//! A table's indexes and foreign keys.
+//! A table's indexes, foreign keys, checks and computed columns.
 
-use rowcast_model::Result;
+use rowcast_model::{Result, quote_identifier};
 
 use crate::wire::{Connection, Datum};
 
@@ -19,6 +19,8 @@ const CHECKS: &str = "SELECT c.RDB$CONSTRAINT_NAME, t.RDB$TRIGGER_SOURCE FROM RD
     JOIN RDB$CHECK_CONSTRAINTS k ON k.RDB$CONSTRAINT_NAME = c.RDB$CONSTRAINT_NAME \
     JOIN RDB$TRIGGERS t ON t.RDB$TRIGGER_NAME = k.RDB$TRIGGER_NAME AND t.RDB$TRIGGER_TYPE = 1 \
     WHERE c.RDB$RELATION_NAME = ? AND c.RDB$CONSTRAINT_TYPE = 'CHECK' ORDER BY 1";
+const COMPUTED: &str = "SELECT f.RDB$COMPUTED_SOURCE FROM RDB$RELATION_FIELDS c \
+    JOIN RDB$FIELDS f ON f.RDB$FIELD_NAME = c.RDB$FIELD_SOURCE WHERE c.RDB$RELATION_NAME = ? AND c.RDB$FIELD_NAME = ?";
 
 pub struct Index {
     pub name: String,
@@ -80,4 +82,10 @@ fn references(connection: &mut Connection, side: &str, table: &str) -> Result<Ve
 pub fn checks(connection: &mut Connection, table: &str) -> Result<Vec<(String, Option<String>)>> {
     let check = |row: &Vec<Datum>| (row[0].to_string(), row[1].text().map(String::from));
     Ok(connection.rows(CHECKS, &[table.into()])?.iter().map(check).collect())
+}
+
+/// A computed column's definition, unless its text was erased.
+pub fn computation(connection: &mut Connection, table: &str, column: &str) -> Result<Option<String>> {
+    let source = connection.value(COMPUTED, &[table.into(), column.into()])?;
+    Ok(source.text().map(|source| format!("{} COMPUTED BY {source}", quote_identifier(column))))
 }

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_model::{Error, ErrorKind, Result, quote_identifier};
 
+use crate::catalog::Column;
 use crate::wire::{Connection, Datum, Options};
 
 /// Not NULL while Rowcast writes the application's rows.
@@ -54,10 +55,26 @@ pub fn unguarded(table: &str, triggers: &[Trigger]) -> Vec<Error> {
         .with_fix(format!(
             "start its body with IF ({APPLYING} IS NOT NULL) THEN EXIT; or, if it should fire, say so: \
              COMMENT ON TRIGGER {} IS 'fires under Rowcast'",
-            rowcast_model::quote_identifier(name)
+            quote_identifier(name)
         ))
     };
     triggers.iter().filter(|trigger| !trigger.is_harmless).map(error).collect()
+}
+
+/// The generator of an identity, or of a trigger that numbers new rows.
+pub fn generator_of<'a>(column: &'a Column, triggers: &'a [Trigger]) -> Option<&'a str> {
+    let mut numbering = triggers.iter().filter_map(|trigger| trigger.numbering.as_ref());
+    column.generator.as_deref().or_else(|| Some(&numbering.find(|(name, _)| *name == column.name)?.1))
+}
+
+/// What it gives next is above `floor`. Returns its value.
+pub fn raise_generator(connection: &mut Connection, generator: &str, floor: i64) -> Result<i64> {
+    let name = quote_identifier(generator);
+    let sql = format!(
+        "SELECT GEN_ID({name}, IIF(g.v < {floor}, {floor} - g.v, 0)) \
+         FROM (SELECT GEN_ID({name}, 0) AS v FROM RDB$DATABASE UNION ALL SELECT NULL FROM RDB$DATABASE WHERE 1 = 0) g"
+    );
+    Ok(connection.value(&sql, &[])?.integer().unwrap_or(floor))
 }
 
 /// Sets `APPLYING` until the transaction ends.
