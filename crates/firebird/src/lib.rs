@@ -9,6 +9,7 @@ mod names;
 mod sink;
 mod site;
 mod source;
+mod tokens;
 mod triggers;
 mod types;
 mod values;

@@ -10,6 +10,10 @@ fn is_plain(name: &str, is_letter: fn(&u8) -> bool) -> bool {
         && name.bytes().all(|byte| is_letter(&byte) || byte.is_ascii_digit() || b"_$".contains(&byte))
 }
 
+pub fn is_unquotable(stored: &str) -> bool {
+    is_plain(stored, u8::is_ascii_uppercase)
+}
+
 /// The name under which another engine's table or column is made here, so that it needs no quotes.
 pub fn inward(name: &str) -> String {
     if is_plain(name, u8::is_ascii_lowercase) { name.to_ascii_uppercase() } else { name.into() }
@@ -33,7 +37,14 @@ pub fn find<'a>(name: &str, stored: impl Iterator<Item = &'a str> + Clone) -> Op
         .or_else(|| stored.clone().position(|own| own.eq_ignore_ascii_case(name)))
 }
 
-/// As `inward`, for a name that Firebird can hold.
+pub type Fold = fn(&str) -> String;
+
+/// `inward`, but dialect 1 has no names in mixed case.
+pub fn folding(connection: &Connection) -> Fold {
+    if connection.facts.dialect == 1 { str::to_ascii_uppercase } else { inward }
+}
+
+/// As `folding`, for a name that Firebird can hold.
 pub fn usable(connection: &Connection, name: &str) -> Result<String> {
     let most = max_name_bytes(connection);
     if name.len() > most || name.is_empty() || name.ends_with(' ') {
@@ -42,7 +53,13 @@ pub fn usable(connection: &Connection, name: &str) -> Result<String> {
         ))
         .with_fix("rename that table or column, or leave it out"));
     }
-    Ok(inward(name))
+    if connection.facts.dialect == 1 && !is_unquotable(&name.to_ascii_uppercase()) {
+        return Err(Error::failed(format!(
+            "the name {name:?} needs quotes, which SQL dialect 1 does not have"
+        ))
+        .with_fix("give it a name of letters, digits and _ that starts with a letter, or leave it out"));
+    }
+    Ok(folding(connection)(name))
 }
 
 /// A name of 31 bytes at most, that shows the start of `of` and differs for any other `of`.

@@ -1,7 +1,7 @@
 //! Follows a change of columns or of the key, in one commit.
 
 use rowcast_apply::{Alteration, Failure, Layout, Outcome};
-use rowcast_model::{Error, Result, quote_identifier};
+use rowcast_model::{Error, ErrorKind, Result, quote_identifier};
 
 use super::FirebirdTarget;
 use super::books::Step;
@@ -10,6 +10,7 @@ use crate::catalog::{Column, FieldType, Relation};
 use crate::constraints;
 use crate::names::{digest, find, joined, usable};
 use crate::types::{Types, Wish};
+use crate::wire::code;
 
 /// A column as it will be, and as it is now unless it is new.
 struct Planned {
@@ -68,7 +69,15 @@ impl FirebirdTarget {
             self.connection.patiently(|connection| connection.run(&sql)).map_err(Error::from)?;
         }
         self.record(step)?;
-        Ok(self.checkpoint()?)
+        match self.connection.patiently(|connection| connection.end_retaining(true)) {
+            // A new primary key is refused for NULLs even in old versions of rows. Our own lock keeps those too.
+            Err(error) if error.is(&[code::NOT_VALID]) => {
+                let cause =
+                    format!("the new key of {} must wait for older transactions to end", relation.name);
+                Err(Error::new(ErrorKind::Busy, cause).into())
+            }
+            outcome => Ok(outcome.map_err(Error::from)?),
+        }
     }
 
     /// The columns, and the places of the key's among them.

@@ -8,6 +8,7 @@ use super::channel::MAX_STRING_BYTES;
 use super::error::{SqlError, unexpected};
 use super::message::{self, Parameters, Slot};
 use super::{Connection, Datum, LAST_OBJECT, MAX_TEXT_BYTES, info_items, little_endian, op};
+use crate::tokens::unquoted;
 
 const MAX_PREPARED: usize = 200;
 /// So few that their answers fit in the socket's buffers while we are still sending.
@@ -43,7 +44,12 @@ pub(super) struct Statement {
 impl Connection {
     /// Runs a statement that has no parameters and no result, such as DDL, and keeps nothing of it.
     pub fn run(&mut self, sql: &str) -> Result<(), SqlError> {
-        self.run_in_dialect(sql, 3)
+        // A database of dialect 1 refuses DDL with a double quote in it, from a client of any dialect.
+        if self.facts.dialect == 1 {
+            self.run_in_dialect(&unquoted(sql), 3)
+        } else {
+            self.run_in_dialect(sql, 3)
+        }
     }
 
     /// All else is sent in dialect 3, whatever the database's own.

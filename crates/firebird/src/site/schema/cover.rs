@@ -10,6 +10,7 @@ use super::{surrogate, table_trigger};
 use crate::names::derived;
 use crate::site::FirebirdSite;
 use crate::site::mapping::column_of;
+use crate::tokens::unquoted;
 
 pub const TABLE_TRIGGER_PREFIX: &str = "REPL$T_";
 pub const EVERY_CHANGE: &str = "AFTER INSERT OR UPDATE OR DELETE";
@@ -49,7 +50,7 @@ impl Definition {
     }
 
     fn is(&self, stored: Option<&StoredTrigger>) -> bool {
-        stored.is_some_and(|stored| stored.is_active && stored.body.trim() == self.body)
+        stored.is_some_and(|stored| stored.is_active && unquoted(stored.body.trim()) == unquoted(&self.body))
     }
 }
 

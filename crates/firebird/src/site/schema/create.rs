@@ -9,7 +9,7 @@ use rowcast_sites::{
 use super::describe::Native;
 use super::surrogate;
 use crate::catalog::{Column, FieldType};
-use crate::names::{derived, inward, joined, literal, usable};
+use crate::names::{Fold, derived, folding, joined, literal, usable};
 use crate::site::FirebirdSite;
 use crate::types::{Types, Wish};
 use crate::values::Codec;
@@ -32,8 +32,8 @@ struct Script {
     findings: Vec<Finding>,
 }
 
-fn list(names: &[String]) -> String {
-    joined(names.iter().map(|name| quote_identifier(&inward(name))), ", ")
+fn list(names: &[String], fold: Fold) -> String {
+    joined(names.iter().map(|name| quote_identifier(&fold(name))), ", ")
 }
 
 fn not_carried(what: &str, why: &str) -> Finding {
@@ -74,15 +74,15 @@ fn default_sql(planned: &ColumnShape, codec: &Codec) -> Option<String> {
     })
 }
 
-fn reference_sql(table: &str, reference: &ForeignKey) -> String {
+fn reference_sql(table: &str, reference: &ForeignKey, fold: Fold) -> String {
     let rule = |action: ReferentialAction| {
         if action == ReferentialAction::Restrict { "NO ACTION" } else { action.sql() }
     };
     format!(
         "ALTER TABLE {table} ADD FOREIGN KEY ({}) REFERENCES {} ({}) ON DELETE {} ON UPDATE {}",
-        list(&reference.columns),
-        quote_identifier(&inward(&reference.parent)),
-        list(&reference.parent_columns),
+        list(&reference.columns, fold),
+        quote_identifier(&fold(&reference.parent)),
+        list(&reference.parent_columns, fold),
         rule(reference.on_delete),
         rule(reference.on_update)
     )
@@ -147,9 +147,10 @@ impl FirebirdSite {
             .ok()
             .filter(|_| shape.engine == "firebird");
         let (is_native, native) = (native.is_some(), native.unwrap_or_default());
+        let fold = folding(&self.connection);
         let mut parts = self.column_definitions(table, types, &native, &mut script.findings)?;
         let key = Vec::from_iter(shape.key.iter().map(|&place| shape.columns[place].name.clone()));
-        parts.extend((!table.has_surrogate).then(|| format!("PRIMARY KEY ({})", list(&key))));
+        parts.extend((!table.has_surrogate).then(|| format!("PRIMARY KEY ({})", list(&key, fold))));
         script.tables.push(format!("CREATE TABLE {quoted} ({})", parts.join(", ")));
         script.tables.extend(table.has_surrogate.then(|| surrogate::index_sql(&stored)));
 
@@ -162,7 +163,8 @@ impl FirebirdSite {
             }
         }
         for index in shape.indexes.iter().filter(|index| !(table.has_surrogate && index.columns == key)) {
-            let (what, columns) = (of_table(&format!("the index {:?}", index.name)), list(&index.columns));
+            let (what, columns) =
+                (of_table(&format!("the index {:?}", index.name)), list(&index.columns, fold));
             let name = quote_identifier(&derived("IX_", &format!("{}_{}", index.name, shape.name)));
             // Only a constraint can be what a foreign key refers to.
             let sql = match index.is_unique {
@@ -176,7 +178,7 @@ impl FirebirdSite {
             script.findings.extend(reference.is_deferred.then(|| {
                 Finding::warning(format!("{what} is checked at once here, as Firebird cannot defer it"))
             }));
-            script.references.push(Extra { sql: reference_sql(&quoted, reference), what });
+            script.references.push(Extra { sql: reference_sql(&quoted, reference, fold), what });
         }
         Ok(())
     }

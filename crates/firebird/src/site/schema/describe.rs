@@ -11,7 +11,8 @@ use crate::catalog::{Column, Relation};
 use crate::constraints;
 use crate::names::outward;
 use crate::site::FirebirdSite;
-use crate::triggers::{generator_of, token_length};
+use crate::tokens::token_length;
+use crate::triggers::generator_of;
 use crate::values::column_type;
 
 const NOW: [&str; 8] = [

@@ -8,7 +8,8 @@ use super::cover::{Definition, EVERY_CHANGE, TABLE_TRIGGER_PREFIX};
 use super::statements::split;
 use crate::names::digest;
 use crate::site::FirebirdSite;
-use crate::triggers::{EVERY_TABLE, announce, words};
+use crate::tokens::words;
+use crate::triggers::{EVERY_TABLE, announce};
 
 const NOTE: &str = "firebird/script";
 const DDL: [&str; 9] =

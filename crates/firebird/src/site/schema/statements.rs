@@ -1,6 +1,6 @@
 //! Splits a script into statements. It obeys `SET TERM`, and needs that only for routines within routines.
 
-use crate::triggers::{token_length, words};
+use crate::tokens::{token_length, words};
 
 const ROUTINES: [&str; 5] = ["PROCEDURE", "TRIGGER", "FUNCTION", "PACKAGE", "BLOCK"];
 
