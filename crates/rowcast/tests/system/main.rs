@@ -6,6 +6,8 @@ mod conformance;
 mod debezium;
 mod exclusions;
 mod http_port;
+mod mysql_sink;
+mod mysql_site;
 mod postgres_site;
 mod postgres_source;
 mod served_sources;

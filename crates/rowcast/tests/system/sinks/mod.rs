@@ -1,6 +1,6 @@
 //! `rowcast pipe`, and the sinks of a server.
 
-mod database;
+pub mod database;
 mod files;
 #[cfg(feature = "kafka")]
 mod kafka;

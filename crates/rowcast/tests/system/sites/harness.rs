@@ -109,7 +109,8 @@ pub fn generated_key(engine: Engine) -> &'static str {
 pub fn create_trigger(site: &SiteDb, name: &str, event: &str, table: &str, statement: &str) {
     let head = format!("CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW");
     site.run(&match site.engine() {
-        Engine::Sqlite | Engine::Mysql => format!("{head} BEGIN {statement}; END"),
+        Engine::Sqlite => format!("{head} BEGIN {statement}; END"),
+        Engine::Mysql => format!("{head} BEGIN IF @rowcast_applying IS NULL THEN {statement}; END IF; END"),
         Engine::Firebird => {
             format!(
                 "CREATE TRIGGER {name} AFTER {event} ON {table} AS BEGIN

@@ -3,6 +3,7 @@
 /// Makes a test of each story for each mix.
 macro_rules! on_each_mix {
     ($($story:ident),+ $(,)?) => {
+        on_each_mix!(@engine Mysql, mysql_above_sqlite, sqlite_above_mysql, $($story),+);
         on_each_mix!(@engine Postgres, postgres_above_sqlite, sqlite_above_postgres, $($story),+);
     };
     (@engine $engine:ident, $above:ident, $below:ident, $($story:ident),+) => {
@@ -31,5 +32,5 @@ mod restore;
 mod routing;
 mod samples;
 mod scripts;
-mod upgrades;
+pub mod upgrades;
 mod verify;

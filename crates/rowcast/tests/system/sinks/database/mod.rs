@@ -3,6 +3,8 @@
 /// Makes a test of each story for each pair.
 macro_rules! on_each_pair {
     ($($story:ident),+ $(,)?) => {
+        on_each_pair!(@pair postgres_to_mysql, Postgres, Mysql, $($story),+);
+        on_each_pair!(@pair sqlite_to_mysql, Sqlite, Mysql, $($story),+);
         on_each_pair!(@pair postgres_to_postgres, Postgres, Postgres, $($story),+);
         on_each_pair!(@pair postgres_to_sqlite, Postgres, Sqlite, $($story),+);
         on_each_pair!(@pair sqlite_to_postgres, Sqlite, Postgres, $($story),+);
@@ -20,7 +22,7 @@ macro_rules! on_each_pair {
 }
 
 mod crashes;
-mod harness;
+pub mod harness;
 mod postgres;
 mod refusals;
 mod rows;

@@ -1,0 +1,60 @@
+//! What is MySQL's and MariaDB's alone about a sink: DDL that commits, and loose comparisons.
+
+use crate::sinks::database::harness::Pair;
+use crate::support::tree::Engine;
+
+/// Fails each commit of a position after `allowed` more, as a crash just before it would.
+fn fail_commits(pair: &Pair, allowed: u32) {
+    pair.to.mysql().run(&format!(
+        "CREATE TRIGGER crash BEFORE UPDATE ON repl$sink FOR EACH ROW IF NEW.part = -1 THEN
+             SET @commits = coalesce(@commits, 0) + 1;
+             IF @commits > {allowed} THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'crash'; END IF;
+         END IF"
+    ));
+}
+
+#[test]
+fn rows_and_ddl_are_applied_once_wherever_a_run_ends() {
+    let pair = Pair::new(Engine::Postgres, Engine::Mysql);
+    pair.follow(
+        "CREATE TABLE log (n int); CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t VALUES (1, 10, 20);
+         CREATE TABLE x (id int PRIMARY KEY); CREATE TABLE y (id int PRIMARY KEY); INSERT INTO x VALUES (1); INSERT INTO y VALUES (2)",
+    );
+    pair.from.run(
+        "BEGIN; INSERT INTO log VALUES (1); CREATE TABLE fresh (n int); INSERT INTO fresh VALUES (1); INSERT INTO log VALUES (2);
+         ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME c TO b; INSERT INTO t VALUES (2, 1, 2);
+         INSERT INTO log VALUES (3); ALTER TABLE x RENAME TO z; ALTER TABLE y RENAME TO x; ALTER TABLE z RENAME TO y;
+         INSERT INTO x VALUES (3); INSERT INTO y VALUES (4); INSERT INTO log VALUES (4); COMMIT",
+    );
+    let mut crashes = 0;
+    loop {
+        fail_commits(&pair, crashes % 2);
+        let output = pair.try_catch_up();
+        pair.to.mysql().run("DROP TRIGGER crash");
+        if output.code == 0 {
+            break;
+        }
+        output.failed_with("crash", "");
+        crashes += 1;
+        assert!(crashes < 30, "it gets no further");
+    }
+    assert!(crashes > 3, "{crashes}");
+    pair.verify(&[]);
+    assert_eq!(pair.own_tables(), ["repl$sink"]);
+}
+
+#[test]
+fn a_table_of_the_users_neither_merges_keys_nor_fires_triggers() {
+    let pair = Pair::new(Engine::Sqlite, Engine::Mysql);
+    pair.to.mysql().run(
+        "CREATE TABLE t (name varchar(9) PRIMARY KEY, n int);
+         CREATE TRIGGER doubling BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 2 * NEW.n",
+    );
+    pair.from.run("CREATE TABLE t (name text PRIMARY KEY, n int); INSERT INTO t VALUES ('a', 1)");
+    pair.try_catch_up().failed_with("\"doubling\" would fire again", "@rowcast_applying");
+    pair.to.mysql().run("DROP TRIGGER doubling");
+    pair.follow("UPDATE t SET name = 'A'");
+    pair.from.run("INSERT INTO t VALUES ('a', 2)");
+    pair.try_catch_up().failed_with("Duplicate entry", "");
+    assert_eq!(pair.to.lines("SELECT * FROM t"), ["A|1"]);
+}

@@ -1,0 +1,49 @@
+//! DDL commits, so a step that fails must be undone by hand, or gone on from.
+
+use super::pair;
+use crate::sites::harness::assert_equal;
+use crate::sites::upgrades::upgrade;
+use crate::support::tree::{Engine, SiteDb};
+
+#[test]
+fn a_script_goes_on_where_it_failed_and_the_application_is_journalled_meanwhile() {
+    let (hq, shop) =
+        pair("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)", Engine::Mysql);
+    shop.run("CREATE TABLE extra (id int)");
+    let script = "UPDATE t SET n = n + 10; ALTER TABLE \"t\" ADD note varchar(9) DEFAULT 'a;b'; CREATE TABLE extra (id int);
+        DELIMITER //
+        CREATE PROCEDURE bump() BEGIN UPDATE t SET n = n + 100 WHERE id = 1; END//
+        CALL bump()//";
+    upgrade(&hq, "1.sql", "COMMIT").failed_with("may not hold COMMIT", "nothing has been changed");
+    upgrade(&hq, "1.sql", script).succeeded();
+    for _ in 0..2 {
+        shop.syncing(&hq).run().failed_with("already exists", "the first 2 statements have stayed");
+    }
+    shop.run("INSERT INTO t VALUES (2, 2, 'meanwhile'); DROP TABLE extra");
+    shop.sync(&hq);
+    assert_eq!(hq.lines("SELECT * FROM t ORDER BY id"), ["1|111|a;b", "2|2|meanwhile"]);
+    assert_eq!(shop.lines("SELECT REPLID FROM REPL$CHANGELOG"), ["2"]);
+    assert_equal(&hq, &shop);
+}
+
+#[test]
+fn a_command_that_fails_takes_its_surrogate_keys_back() {
+    let [hq, shop] = [(); 2].map(|()| SiteDb::new(Engine::Mysql));
+    for site in [&hq, &shop] {
+        site.run("CREATE TABLE notes (body text); INSERT INTO notes VALUES ('same')");
+    }
+    hq.init(1);
+    hq.command(&["site", "add-tables"], &["notes", "--surrogate", "--route-by", "nothing"])
+        .run()
+        .failed_with("no column", "");
+    assert_eq!(hq.lines("SELECT * FROM notes"), ["same"]);
+    hq.add_tables(&["notes", "--surrogate"]);
+    for _ in 0..2 {
+        shop.joining(2, &hq).run().failed_with("would be doubled", "empty it");
+    }
+    shop.run("DELETE FROM notes");
+    shop.join(2, &hq);
+    shop.run("INSERT INTO notes (body) VALUES ('new')");
+    shop.sync(&hq);
+    assert_eq!(hq.lines("SELECT body, REPLGRPID FROM notes ORDER BY 2"), ["same|1", "new|2"]);
+}
