@@ -16,8 +16,8 @@ const PARAMETERS: [&str; 9] = [
     "sslkey",
 ];
 const PASSWORD_VARIABLE: &str = "MYSQL_PWD";
-/// Only capture reads it. Sinks and sites let it pass, so that one URL serves all three.
-const SERVER_ID: &str = "server_id";
+/// Sinks and sites let them pass, so that one URL serves all three.
+const CAPTURE_PARAMETERS: [&str; 2] = ["server_id", "cascades"];
 
 /// Not `Debug`, as it holds the password.
 #[derive(Clone)]
@@ -30,6 +30,8 @@ pub struct Config {
     pub tls: Tls,
     /// What capture calls itself towards the server.
     pub server_id: Option<u32>,
+    /// Capture takes no snapshot for the rows that a foreign key has changed.
+    pub ignores_cascades: bool,
 }
 
 /// Finds what is wrong with a URL, and does not connect.
@@ -43,7 +45,7 @@ impl Config {
     }
 
     fn parse(url: &str, usual_password: Option<String>) -> Result<Self> {
-        let mut given = FORM.split(url, &[&PARAMETERS[..], &[SERVER_ID]].concat())?;
+        let mut given = FORM.split(url, &[&PARAMETERS[..], &CAPTURE_PARAMETERS].concat())?;
         let mut take = |name: &str| given.remove(name);
         // The value is not quoted back: in a URL with a stray character, it may be part of the password.
         let port = take("port").map_or(Ok(3306), |port| port.parse());
@@ -55,7 +57,7 @@ impl Config {
             }
             host => Address::Tcp { host, port },
         };
-        let server_id = take(SERVER_ID).map(|id| {
+        let server_id = take("server_id").map(|id| {
             let id = id.parse().ok().filter(|id| *id > 0);
             id.ok_or_else(|| Error::usage("server_id is not a number from 1 to 4294967295"))
         });
@@ -67,6 +69,11 @@ impl Config {
             timeouts: Timeouts::from_parameters(&mut take)?,
             tls: Tls::from_parameters(&mut take, |_| None)?,
             server_id: server_id.transpose()?,
+            ignores_cascades: match take("cascades").as_deref() {
+                None | Some("snapshot") => false,
+                Some("ignore") => true,
+                Some(_) => return Err(Error::usage("cascades is not snapshot or ignore")),
+            },
         })
     }
 

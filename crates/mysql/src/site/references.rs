@@ -7,6 +7,7 @@ use rowcast_sites::engine::Refusal;
 use rowcast_sites::{Key, Row, Value};
 
 use super::MysqlSite;
+use super::rows::Locking;
 use crate::store::{Codec, Frame, Link, Sql, Stored, View};
 use crate::wire::SqlError;
 
@@ -25,12 +26,17 @@ fn refuse(tuples: &Tuples, is_refused: impl Fn(&Key) -> bool, reason: &str) -> V
 }
 
 /// Those that some row of the view has in its columns.
-fn present(link: &mut Link, view: &View, tuples: &Tuples, locking: &str) -> Result<HashSet<Key>, SqlError> {
+fn present(
+    link: &mut Link,
+    view: &View,
+    tuples: &Tuples,
+    locking: Locking<'_>,
+) -> Result<HashSet<Key>, SqlError> {
     let (keys, stored): (Vec<&Key>, Vec<_>) =
         tuples.iter().filter_map(|(key, (values, _))| Some((key, view.fit_key(values)?))).unzip();
     let (table, mut found) = (&view.by_key, HashSet::new());
     let head = format!("SELECT DISTINCT {} FROM {table} WHERE ", View::selected(&view.codecs));
-    view.with_keys(link, &head, &stored, locking, |fields| {
+    locking.read(link, view, &head, &stored, |fields| {
         found.insert(Key::of(&View::decode(&view.codecs, fields)));
         Ok(())
     })?;
@@ -42,7 +48,7 @@ fn present(link: &mut Link, view: &View, tuples: &Tuples, locking: &str) -> Resu
                 sql.show(format_args!("SELECT {place} FROM {table} WHERE ")),
                 view.codecs.iter().zip(&stored[place]),
             );
-            sql.raw(" LIMIT 1").raw(locking);
+            sql.raw(" LIMIT 1").raw(locking.clause);
         };
         link.read_each(Frame::STATEMENTS, doubtful, push, |mut row| {
             found.extend(keys.get(row.number::<usize>()?).copied().cloned());
@@ -85,9 +91,8 @@ impl MysqlSite {
                 places.get(&Key::of(&row)).inspect(|place| add(&mut tuples, values, **place));
                 Ok(())
             })?;
-            let found = self.without_queueing(|link, ending| {
-                present(link, &parent, &tuples, &[sharing, ending].concat())
-            })?;
+            let found =
+                self.without_queueing(sharing, |link, locking| present(link, &parent, &tuples, locking))?;
             let reason =
                 format!("the foreign key {:?} refers to a row that {:?} lacks", reference.name, key.parent);
             refusals.extend(refuse(&tuples, |tuple| !found.contains(tuple), &reason));
@@ -122,9 +127,9 @@ impl MysqlSite {
                     index,
                 );
             }
-            let remaining = present(&mut self.link, &parent, &tuples, "")?;
+            let remaining = present(&mut self.link, &parent, &tuples, Locking::NONE)?;
             tuples.retain(|tuple, _| !remaining.contains(tuple));
-            let missed = present(&mut self.link, &child, &tuples, "")?;
+            let missed = present(&mut self.link, &child, &tuples, Locking::NONE)?;
             let reason = format!(
                 "rows of {:?} still refer to it, by the foreign key {:?}",
                 reference.child, reference.name

@@ -10,8 +10,8 @@ use rowcast_sites::{Key, Row, Table};
 
 use super::MysqlSite;
 use crate::store::{Link, Stored, View, is_about_the_data};
-use crate::wire::SqlError;
 use crate::wire::error::{DUPLICATE_KEY, LOCK_WAIT_TIMEOUT};
+use crate::wire::{Fields, SqlError};
 
 const LOCKED: u16 = 3572;
 const POLL_FOR: Duration = Duration::from_millis(500);
@@ -25,29 +25,55 @@ fn fitting<'a>(view: &View, keys: &'a [Row]) -> Vec<Vec<Stored<'a>>> {
     keys.iter().filter_map(|key| view.fit_key(key)).collect()
 }
 
+/// How a read takes its locks.
+#[derive(Clone, Copy)]
+pub struct Locking<'a> {
+    pub clause: &'a str,
+    pub is_key_by_key: bool,
+}
+
+impl Locking<'_> {
+    pub const NONE: Self = Self { clause: "", is_key_by_key: false };
+
+    pub fn read(
+        self,
+        link: &mut Link,
+        view: &View,
+        head: &str,
+        keys: &[Vec<Stored<'_>>],
+        visit: impl FnMut(Fields<'_>) -> Result<()>,
+    ) -> Result<(), SqlError> {
+        match self.is_key_by_key {
+            true => view.with_each_key(link, head, keys, self.clause, visit),
+            false => view.with_keys(link, head, keys, self.clause, visit),
+        }
+    }
+}
+
 impl MysqlSite {
     /// InnoDB ends a deadlock by rolling back the smaller transaction, which would be the application's. So
-    /// `work` is given an ending for its locking reads that has them not queue, and is repeated for a while.
+    /// `work` does not queue for its locks, but is repeated for a while.
     pub(super) fn without_queueing<T>(
         &mut self,
-        mut work: impl FnMut(&mut Link, &str) -> Result<T, SqlError>,
+        clause: &str,
+        mut work: impl FnMut(&mut Link, Locking<'_>) -> Result<T, SqlError>,
     ) -> Result<T> {
-        if self.transaction.waits_for_rows {
-            return Ok(work(&mut self.link, "")?);
-        }
-        let started = Instant::now();
+        let (at_once, started, aborts) =
+            (format!("{clause} NOWAIT"), Instant::now(), self.link.aborts_on_timeout);
+        let retry = Locking {
+            clause: if self.transaction.waits_for_rows { clause } else { &at_once },
+            is_key_by_key: true,
+        };
+        let mut locking = if aborts { retry } else { Locking { clause: &at_once, is_key_by_key: false } };
         loop {
-            match work(&mut self.link, " NOWAIT") {
-                // With `innodb_rollback_on_timeout`, the transaction is gone.
-                Err(failure)
-                    if failure.is(&[LOCKED, LOCK_WAIT_TIMEOUT])
-                        && started.elapsed() < POLL_FOR
-                        && !self.link.aborts_on_timeout =>
-                {
-                    std::thread::sleep(POLL_EVERY);
+            let may_retry = !aborts && (!locking.is_key_by_key || started.elapsed() < POLL_FOR);
+            match work(&mut self.link, locking) {
+                Err(failure) if failure.is(&[LOCKED, LOCK_WAIT_TIMEOUT]) && may_retry => {
+                    std::thread::sleep(POLL_EVERY)
                 }
                 outcome => return Ok(outcome?),
             }
+            locking = retry;
         }
     }
 
@@ -104,9 +130,9 @@ impl Rows for MysqlSite {
             fitting(&view, &values),
             format!("SELECT {} FROM {} WHERE ", View::selected(view.key_codecs()), view.by_key),
         );
-        self.without_queueing(|link, ending| {
+        self.without_queueing(" FOR UPDATE", |link, locking| {
             let mut found = Vec::new();
-            view.with_keys(link, &head, &keys, &format!(" FOR UPDATE{ending}"), |fields| {
+            locking.read(link, &view, &head, &keys, |fields| {
                 found.push(Key::of(&View::decode(view.key_codecs(), fields)));
                 Ok(())
             })?;
@@ -135,7 +161,8 @@ impl Rows for MysqlSite {
 
     fn delete_rows(&mut self, table: &Table, keys: &[&Key]) -> Result<()> {
         let (view, values) = (self.writable(table)?, values_of(keys)?);
-        Ok(view.delete(&mut self.link, &fitting(&view, &values))?)
+        let head = format!("DELETE FROM {} WHERE ", view.relation.quoted);
+        Ok(view.with_each_key(&mut self.link, &head, &fitting(&view, &values), "", |_| Ok(()))?)
     }
 
     fn write_rows(&mut self, table: &Table, write: Write, rows: &[&Row]) -> Result<Vec<Refusal>> {

@@ -183,12 +183,29 @@ impl View {
     }
 
     pub fn delete(&self, link: &mut Link, keys: &[Vec<Stored<'_>>]) -> Result<(), SqlError> {
-        let head = format!("DELETE {} FROM {} WHERE ", self.relation.quoted, self.by_key);
+        let head = format!("DELETE FROM {} WHERE ", self.relation.quoted);
         if self.key_codecs().all(|codec| !codec.column.compares_loosely()) {
             return self.with_keys(link, &head, keys, "", |_| Ok(()));
         }
         let frame = Frame { head: &head, between: " OR ", tail: "" };
         link.write_each(frame, keys, |sql, key| Self::push_same(sql, self.key_codecs().zip(key))).map(drop)
+    }
+
+    /// With a statement for each key. For a list the server may scan a small table, whatever it is told, and
+    /// so meet the locks of other rows.
+    pub fn with_each_key(
+        &self,
+        link: &mut Link,
+        head: &str,
+        keys: &[Vec<Stored<'_>>],
+        tail: &str,
+        visit: impl FnMut(Fields<'_>) -> Result<()>,
+    ) -> Result<(), SqlError> {
+        let push = |sql: &mut Sql, key: &Vec<Stored<'_>>| {
+            Self::push_equal(sql.raw(head), self.key_codecs().zip(key));
+            sql.raw(tail);
+        };
+        link.read_each(Frame::STATEMENTS, keys, push, visit).map(drop)
     }
 
     /// Runs `head`, a condition that the key is among these by the server's rules, and `tail`.

@@ -36,7 +36,7 @@ const MOST_ROUNDS: usize = 6;
 
 /// These win over the server's own, and over its `init_connect`.
 const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', \
-    sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', autocommit = 1, \
+    sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', \
     completion_type = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, \
     sql_auto_is_null = 0, sql_quote_show_create = 1, group_concat_max_len = 16777216, lc_messages = 'en_US', \
     wait_timeout = 2147483, net_write_timeout = 3600";
@@ -103,6 +103,7 @@ impl Connection {
         connection.patience = config.timeouts.answer;
         connection.learn_server()?;
         connection.pin_settings()?;
+        connection.execute("SET autocommit = 1")?;
         Ok(connection)
     }
 
@@ -161,7 +162,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Also undoes what a user's script may have set.
+    /// Also undoes what a user's script may have set, and leaves its transaction open.
     pub fn pin_settings(&mut self) -> Result<(), SqlError> {
         let own = if self.server.is_mariadb {
             "max_statement_time = 0"

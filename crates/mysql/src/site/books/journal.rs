@@ -188,6 +188,12 @@ pub fn taken(
     Ok(link.sql.all(query, |row| Ok((read_change(row)?, Cut(row.number()?))))?)
 }
 
+/// Row by row, as the server may scan the table for a list.
+pub fn delete(link: &mut Link, journal: &Journal, ids: &[i64]) -> Result<()> {
+    let head = format!("DELETE FROM {} WHERE ID = ", Names::of(journal).changes);
+    Ok(link.write_each(Frame::STATEMENTS, ids, |sql, id| _ = sql.raw(&head).show(id)).map(drop)?)
+}
+
 /// `also` is empty, or a condition that ends with `AND`.
 pub fn delete_by_id(
     link: &mut Link,
@@ -195,6 +201,6 @@ pub fn delete_by_id(
     also: &str,
     ids: impl IntoIterator<Item = i64>,
 ) -> Result<(), SqlError> {
-    let head = format!("DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE {also} ID IN (");
+    let head = format!("DELETE FROM {table} WHERE {also} ID IN (");
     link.write_each(Frame::list(&head, ")"), ids, |sql, id| _ = sql.show(id)).map(drop)
 }

@@ -111,7 +111,7 @@ impl Books for MysqlSite {
     }
 
     fn delete_changes(&mut self, journal: &Journal, ids: &[i64]) -> Result<()> {
-        Ok(journal::delete_by_id(&mut self.link, &Names::of(journal).changes, "", ids.iter().copied())?)
+        journal::delete(&mut self.link, journal, ids)
     }
 
     fn read_archive(&mut self, journal: &Journal, limit: usize) -> Result<Archived> {

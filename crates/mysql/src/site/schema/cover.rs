@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_sites::engine::Books;
 use rowcast_sites::{Journal, Plan, SiteId};
 
 use super::cascades::{Graph, has_effect};
@@ -63,16 +64,15 @@ impl MysqlSite {
         Names::unquoted(journal).iter().try_fold(true, |has_all, name| Ok(has_all && self.has_own(name)?))
     }
 
-    /// The tables with writes that their triggers could not journal.
-    fn missed(&mut self, journal: &Journal) -> Result<Vec<String>> {
-        let query =
-            format!("SELECT DISTINCT TABLENAME FROM {} WHERE CUT = {MISSED}", Names::of(journal).changes);
-        Ok(self.link.sql.all(query, |row| Ok(row.text()))?)
+    /// Whether there are writes that the triggers could not journal.
+    fn has_missed(&mut self, journal: &Journal) -> Result<bool> {
+        let query = format!("SELECT 1 FROM {} WHERE CUT = {MISSED} LIMIT 1", Names::of(journal).changes);
+        Ok(!self.link.sql.texts(query)?.is_empty())
     }
 
     pub(super) fn has_cover(&mut self, plan: &Plan) -> Result<bool> {
         for journal in &plan.journals {
-            if !self.has_journal(journal)? || !self.missed(journal)?.is_empty() {
+            if !self.has_journal(journal)? || self.has_missed(journal)? {
                 return Ok(false);
             }
         }
@@ -114,13 +114,20 @@ impl MysqlSite {
         }
         self.transaction.unwanted_triggers = unwanted(&wanted, &self.triggers()?);
         for journal in plan.journals.iter().filter(|_| !plan.tables.is_empty()) {
-            let (missed, changes) = (self.missed(journal)?, Names::of(journal).changes);
-            if !missed.is_empty() {
-                self.link.run(&format!(
-                    "DELETE {changes} FROM {changes} FORCE INDEX (CUT) WHERE CUT = {MISSED}"
-                ))?;
+            let query =
+                format!("SELECT ID, TABLENAME FROM {} WHERE CUT = {MISSED}", Names::of(journal).changes);
+            loop {
+                let rows = self
+                    .link
+                    .sql
+                    .all(format!("{query} LIMIT 5000"), |row| Ok((row.number::<i64>()?, row.text())))?;
+                let (ids, names): (Vec<_>, BTreeSet<_>) = rows.into_iter().unzip();
+                if ids.is_empty() {
+                    break;
+                }
+                self.delete_changes(journal, &ids)?;
+                uncovered.extend(names);
             }
-            uncovered.extend(missed);
         }
         uncovered.sort();
         uncovered.dedup();

@@ -34,7 +34,7 @@ fn rows_and_ddl_are_applied_once_wherever_a_run_ends() {
         if output.code == 0 {
             break;
         }
-        output.failed_with("crash", "");
+        assert!(output.stderr.contains("says: crash"), "{}", output.summary());
         crashes += 1;
         assert!(crashes < 30, "it gets no further");
     }

@@ -17,7 +17,7 @@ fn a_script_goes_on_where_it_failed_and_the_application_is_journalled_meanwhile(
     upgrade(&hq, "1.sql", "COMMIT").failed_with("may not hold COMMIT", "nothing has been changed");
     upgrade(&hq, "1.sql", script).succeeded();
     for _ in 0..2 {
-        shop.syncing(&hq).run().failed_with("already exists", "the first 2 statements have stayed");
+        shop.syncing(&hq).run().failed_with("already exists", "the first 2 of its statements have stayed");
     }
     shop.run("INSERT INTO t VALUES (2, 2, 'meanwhile'); DROP TABLE extra");
     shop.sync(&hq);

@@ -1,6 +1,7 @@
 //! The journal and the ledger, as a DBA reads them.
 
 use super::harness::{ALL_ITEMS, ITEMS, Mix, NONE, ORDERS, assert_equal, create_trigger};
+use crate::support::tree::Engine;
 
 const CHANGES: &str =
     "SELECT TABLENAME, REPLID, REPLGRPID, OP, OWNGRPID, FROMGRPID, TOGRPID FROM REPL$CHANGELOG ORDER BY ID";
@@ -145,15 +146,19 @@ fn triggers_and_cascades_of_the_target_do_not_fire_again(mix: Mix) {
         create_trigger(site, "count_new", "INSERT", "lines", "UPDATE audit SET times = times + 1");
         create_trigger(site, "count_gone", "DELETE", "lines", "UPDATE audit SET times = times + 100");
     }
-    for (round, (author, target)) in (1..).zip([(&hq, &shop), (&shop, &hq)]) {
+    let mut times = 0;
+    for (author, target) in [(&hq, &shop), (&shop, &hq)] {
         author.run("INSERT INTO orders VALUES (1, 'a'); INSERT INTO lines VALUES (1, 1), (2, 1)");
         author.sync(target);
-        assert_eq!(target.number("SELECT times FROM audit"), round * 202 - 200);
+        times += 2;
+        assert_eq!(target.number("SELECT times FROM audit"), times);
+        // MySQL fires no trigger for a cascade.
+        times += if author.engine() == Engine::Mysql { 0 } else { 200 };
         author.run("DELETE FROM orders");
         author.sync(target);
         assert_eq!(
             target.lines("SELECT times, (SELECT count(*) FROM lines) FROM audit"),
-            [format!("{}|0", round * 202)]
+            [format!("{times}|0")]
         );
     }
     assert_eq!(hq.status()["conflicts"], 0);

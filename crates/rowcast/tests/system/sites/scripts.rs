@@ -56,11 +56,12 @@ fn new_keys_must_be_declared_and_leave_pending_changes_as_open_conflicts(mix: Mi
     };
     upgrade(&hq, "1.sql", "UPDATE items SET id = id + 10")
         .failed_with("changes keys", "rowcast:rekeys items");
-    upgrade(&hq, "1.sql", &rebuild("text")).failed_with("another key", "rowcast:rekeys items");
+    upgrade(&hq, "1.sql", &rebuild("varchar(9)")).failed_with("another key", "rowcast:rekeys items");
     upgrade(&hq, "1.sql", &rebuild("bigint")).succeeded();
 
-    let said =
-        upgrade(&hq, "2.sql", &format!("-- rowcast:rekeys items\n{}", rebuild("text"))).succeeded().stderr;
+    let said = upgrade(&hq, "2.sql", &format!("-- rowcast:rekeys items\n{}", rebuild("varchar(9)")))
+        .succeeded()
+        .stderr;
     assert!(said.contains("site 1 had changes of \"items\" pending"), "{said}");
     let said = shop.syncing(&hq).run().succeeded().stderr;
     assert!(said.contains("site 2 had changes of \"items\" pending"), "{said}");

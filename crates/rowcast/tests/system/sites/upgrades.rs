@@ -2,7 +2,7 @@
 
 use super::harness::{ALL_ITEMS, ITEMS, Mix, assert_equal, drop_triggers, joined};
 use crate::support::process::Output;
-use crate::support::tree::SiteDb;
+use crate::support::tree::{Engine, SiteDb};
 
 const ADD_PRICE: &str = "ALTER TABLE items ADD COLUMN price int DEFAULT 5;";
 const PRICED: &str = "SELECT id, name, price FROM items ORDER BY id";
@@ -30,6 +30,7 @@ fn a_branch_that_is_behind_upgrades_first_and_loses_no_change(mix: Mix) {
     upgrade(&tree.hq, "1.sql", ADD_PRICE).succeeded();
     let second = "UPDATE items SET price = price + 1 WHERE id = 1; CREATE TABLE local (engine text);
         -- rowcast:engine postgresql\nINSERT INTO local VALUES ('Postgres');
+        -- rowcast:engine mysql\nINSERT INTO local VALUES ('Mysql');
         -- rowcast:engine sqlite\nINSERT INTO local VALUES ('Sqlite');";
     upgrade(&tree.hq, "2.sql", second).succeeded();
     assert!(upgrade(&tree.hq, "2.sql", second).succeeded().stderr.contains("already"));
@@ -48,16 +49,20 @@ fn a_branch_that_is_behind_upgrades_first_and_loses_no_change(mix: Mix) {
     assert_eq!(late.status()["schema_version"], 2);
 }
 
+fn keeps_ddl(site: &SiteDb) -> bool {
+    site.engine() == Engine::Mysql
+}
+
 /// The shop has a table that the script wants to make.
 fn stuck_pair(mix: Mix) -> (SiteDb, SiteDb) {
     let (hq, shop) = mix.pair(ITEMS);
     shop.run("CREATE TABLE extra (id int); INSERT INTO items VALUES (1, 'before')");
     upgrade(&hq, "bad.sql", &format!("{ADD_PRICE} DROP TABLE nowhere;"))
-        .failed_with("nowhere", "nothing has been changed");
+        .failed_with("nowhere", if keeps_ddl(&hq) { "have stayed" } else { "nothing has been changed" });
     upgrade(&hq, "1.sql", &format!("{ADD_PRICE} CREATE TABLE extra (id int);")).succeeded();
     shop.syncing(&hq).run().failed_with("upgrade 1 (1.sql) failed at site 2", "rowcast:replaces 1");
-    assert!(shop.try_run(PRICED).is_err(), "a part of the script has stayed");
-    shop.run("INSERT INTO items VALUES (2, 'meanwhile')");
+    assert_eq!(shop.try_run(PRICED).is_ok(), keeps_ddl(&shop), "whether a part of the script has stayed");
+    shop.run("INSERT INTO items (id, name) VALUES (2, 'meanwhile')");
     (hq, shop)
 }
 

@@ -75,7 +75,7 @@ pub fn upgrade(db: &mut dyn Database, script: &Script) -> Result<Vec<Finding>> {
 fn owning_up(db: &dyn Database, error: Error) -> Error {
     let kept = db.kept_statements();
     let truth = format!(
-        "as DDL commits, the first {kept} statements have stayed, and a script that starts with them skips them"
+        "as DDL commits, the first {kept} of its statements have stayed, and the next attempt skips them"
     );
     match &error.fix {
         _ if kept == 0 => error,

@@ -39,7 +39,10 @@ fn columns_are_followed(pair: Pair) {
             "ALTER TABLE t ALTER a TYPE int USING length(a); UPDATE t SET a = a + 1 WHERE number = 5",
         );
         assert_eq!(pair.to.lines("SELECT a, b FROM t WHERE number = 5"), ["10|1234567890123456789012.34"]);
-        assert_eq!(pair.to.number("SELECT count(*) FROM ids"), 5);
+        // MySQL's views do not follow a renamed column.
+        if pair.to.engine() != Engine::Mysql {
+            assert_eq!(pair.to.number("SELECT count(*) FROM ids"), 5);
+        }
     }
     // It looks like a rename.
     pair.follow("ALTER TABLE t DROP COLUMN f; ALTER TABLE t ADD g int");
