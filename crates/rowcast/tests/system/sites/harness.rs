@@ -110,7 +110,12 @@ pub fn create_trigger(site: &SiteDb, name: &str, event: &str, table: &str, state
     let head = format!("CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW");
     site.run(&match site.engine() {
         Engine::Sqlite => format!("{head} BEGIN {statement}; END"),
-        Engine::Mysql => format!("{head} BEGIN IF @rowcast_applying IS NULL THEN {statement}; END IF; END"),
+        Engine::Mysql => {
+            let body = format!("IF @rowcast_applying IS NULL THEN {statement}; END IF");
+            return site
+                .mysql()
+                .run(&format!("CREATE TRIGGER {name} AFTER {event} ON `{table}` FOR EACH ROW {body}"));
+        }
         Engine::Firebird => {
             format!(
                 "CREATE TRIGGER {name} AFTER {event} ON {table} AS BEGIN
