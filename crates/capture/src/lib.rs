@@ -3,6 +3,7 @@
 
 mod capture;
 mod drive;
+mod milestones;
 mod piece_sizer;
 mod report;
 mod run;
@@ -12,6 +13,7 @@ mod supplemental;
 
 pub use capture::{Capture, Settings, StopFlag};
 pub use drive::{Backoff, Move, Pilot, run_session};
+pub use milestones::Milestones;
 pub use piece_sizer::PieceSizer;
 pub use report::{Finding, Level, Notices, Observer};
 pub use run::run;

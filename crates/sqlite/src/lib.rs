@@ -18,7 +18,6 @@ mod database;
 mod failure;
 mod journal;
 mod layouts;
-mod milestones;
 mod objects;
 mod old_rows;
 mod readers;

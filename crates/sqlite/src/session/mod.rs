@@ -4,7 +4,7 @@ mod release;
 
 use std::time::{Duration, Instant, SystemTime};
 
-use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
+use rowcast_capture::{Capture, CapturedTable, Finding, Milestones, Session, SupplementalChange};
 use rowcast_model::{Naming, Result};
 
 use crate::batch::{Batch, commit_at_next_scn, drop_table_ddl};
@@ -13,7 +13,6 @@ use crate::database::{Database, Patience};
 use crate::failure::{Failure, Outcome};
 use crate::journal::Anchor;
 use crate::layouts::{Layouts, Origin};
-use crate::milestones::Milestones;
 use crate::readers::Reader;
 use crate::reading::{Reading, SLICE};
 use crate::releases::Releases;

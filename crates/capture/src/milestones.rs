@@ -1,4 +1,4 @@
-//! Where the journal ended at each SCN, to release it only as far as streams have acknowledged.
+//! Where a trigger journal ended at each SCN, to release it only as far as streams have acknowledged.
 
 use std::collections::VecDeque;
 
