@@ -1,0 +1,180 @@
+//! The text of the triggers.
+
+use rowcast_model::quote_identifier;
+
+use super::definition::Definition;
+use super::image::{INLINE_BYTES, Image, Packed, packed_bytes};
+use super::journal::{self, op};
+use crate::catalog::{Column, FieldType};
+use crate::names::joined;
+use crate::wire::Facts;
+
+/// It must fire before the application's triggers, which may change the row again. Among those at one position,
+/// Firebird 3 goes by the first four bytes of the name read backwards, and later versions by the alphabet.
+pub const PREFIX: &str = "A$$$ROWCAST_";
+pub const DDL_TRIGGER: &str = "ROWCAST$ALTER";
+/// Of the session variables in which a connection that is older than a trigger counts its firings.
+pub const COUNTER_PREFIX: &str = "ROWCAST$";
+
+pub fn name(layout: i64) -> String {
+    format!("{PREFIX}{layout}")
+}
+
+pub struct Trigger<'a> {
+    pub facts: Facts,
+    pub layout: i64,
+    pub definition: &'a Definition,
+    pub logs_old_rows: bool,
+    /// The newest connection that counts.
+    pub horizon: i64,
+}
+
+impl Trigger<'_> {
+    /// Whatever goes wrong in it, the application's write goes on, and the journal says that a row is missing.
+    pub fn sql(&self) -> String {
+        let Self { layout, definition, horizon, .. } = *self;
+        let whole = Image::whole(definition);
+        let (condition, old) = match self.logs_old_rows || definition.key.is_empty() {
+            true => ("NOT INSERTING".into(), self.write("OLD", &whole, ("DELETING", op::DELETE_ROW, op::OLD_ROW))),
+            false => (
+                format!("DELETING OR (UPDATING AND ({}))", self.has_new_key()),
+                self.write("OLD", &Image::key(definition), ("DELETING", op::DELETE_KEY, op::OLD_KEY)),
+            ),
+        };
+        let new = self.write("NEW", &whole, ("INSERTING", op::INSERT, op::UPDATE));
+        let all_bytes = whole.packed.iter().map(|part| part.most_bytes).sum::<usize>();
+        let counter = format!("'USER_SESSION', '{COUNTER_PREFIX}{layout}'");
+        format!(
+            "CREATE OR ALTER TRIGGER {name} FOR {table} ACTIVE AFTER INSERT OR UPDATE OR DELETE POSITION 0 AS
+DECLARE CLOCK DOUBLE PRECISION;
+DECLARE ONE VARCHAR({bytes}) CHARACTER SET OCTETS;
+DECLARE PACKED VARCHAR({bytes}) CHARACTER SET OCTETS;
+BEGIN
+  IF (CURRENT_CONNECTION <= {horizon}) THEN BEGIN
+    RDB$SET_CONTEXT({counter}, MINVALUE(CAST(COALESCE(RDB$GET_CONTEXT({counter}), '0') AS INTEGER), 999999999) + 1);
+    WHEN ANY DO BEGIN END
+  END
+  CLOCK = {clock};
+  IF (GEN_ID(ROWCAST$UNTIL, 0) <= CLOCK) THEN EXIT;
+  IF ({condition}) THEN BEGIN
+{old}  END
+  IF (NOT DELETING) THEN BEGIN
+{new}  END
+  WHEN ANY DO {missed}
+END",
+            name = name(layout),
+            table = self.quoted(&definition.stored_name),
+            bytes = all_bytes.clamp(1, 32_000),
+            clock = journal::clock(self.facts),
+            missed = self.insert(&format!("'{}'", op::MISSED), 0, "", ""),
+        )
+    }
+
+    /// A collation may call two keys equal that a reader does not.
+    fn has_new_key(&self) -> String {
+        let differs = |&place: &usize| {
+            let column = &self.definition.columns[place];
+            let [old, new] = ["OLD", "NEW"].map(|side| {
+                let value = format!("{side}.{}", self.quoted(&column.name));
+                match packed_bytes(column).filter(|_| column.kind.is_text()) {
+                    Some(bytes) => format!("CAST({value} AS VARCHAR({bytes}) CHARACTER SET OCTETS) || '.'"),
+                    None if matches!(column.kind, FieldType::Varbinary { .. }) => format!("{value} || '.'"),
+                    None => value,
+                }
+            });
+            format!("{old} IS DISTINCT FROM {new}")
+        };
+        joined(self.definition.key.iter().map(differs), " OR ")
+    }
+
+    fn write(&self, side: &str, image: &Image, (event, then, otherwise): (&str, char, char)) -> String {
+        let op = format!("IIF({event}, '{then}', '{otherwise}')");
+        let blob = |(number, &place): (usize, &usize)| {
+            let column = &self.definition.columns[place];
+            let value = format!("{side}.{}", self.quoted(&column.name));
+            let bytes = match needs_conversion(column) {
+                true => format!(", CAST({value} AS BLOB SUB_TYPE TEXT CHARACTER SET UTF8)"),
+                false => format!(", {value}"),
+            };
+            format!("    IF ({value} IS NOT NULL) THEN {}\n", self.insert(&op, number, ", LARGE", &bytes))
+        };
+        let packed = (image.blobs.len()..).zip(&image.packed).map(|(number, part)| self.pack(side, &op, number, part));
+        image.blobs.iter().enumerate().map(blob).chain(packed).collect()
+    }
+
+    fn pack(&self, side: &str, op: &str, number: usize, part: &Packed) -> String {
+        let mut sql = String::from("    PACKED = '';\n");
+        for &place in &part.values {
+            let value = self.bytes_of(side, &self.definition.columns[place]);
+            sql += &format!("    ONE = {value}; PACKED = PACKED || COALESCE(OCTET_LENGTH(ONE) || ';' || ONE, ';');\n");
+        }
+        let (mut columns, mut values) = (String::from(", PACKED"), String::from(", :PACKED"));
+        if part.most_bytes > INLINE_BYTES {
+            let fits = format!("OCTET_LENGTH(:PACKED) <= {INLINE_BYTES}");
+            columns += ", LARGE";
+            values = format!(", IIF({fits}, :PACKED, NULL), IIF({fits}, NULL, :PACKED)");
+        }
+        for (slot, &place) in (1..).zip(&part.floats) {
+            columns += &format!(", F{slot}");
+            values += &format!(", {side}.{}", self.quoted(&self.definition.columns[place].name));
+        }
+        format!("{sql}    {}\n", self.insert(op, number, &columns, &values))
+    }
+
+    fn bytes_of(&self, side: &str, column: &Column) -> String {
+        let value = format!("{side}.{}", self.quoted(&column.name));
+        match column.kind {
+            FieldType::Char { chars } | FieldType::Varchar { chars } if needs_conversion(column) => {
+                format!("CAST({value} AS VARCHAR({chars}) CHARACTER SET UTF8)")
+            }
+            FieldType::Boolean => format!("CAST({value} AS VARCHAR(5))"),
+            FieldType::TimestampWithZone => format!("{value} AT TIME ZONE '+00:00'"),
+            // Its own text there has the month's name.
+            FieldType::Timestamp if self.facts.dialect == 1 => {
+                let fields = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"];
+                joined(fields.map(|field| format!("EXTRACT({field} FROM {value})")), " || ' ' || ")
+            }
+            _ => value,
+        }
+    }
+
+    fn insert(&self, op: &str, part: usize, more_columns: &str, more_values: &str) -> String {
+        format!(
+            "INSERT INTO ROWCAST$JOURNAL (CUT, ID, XID, CLOCK, LAYOUT, OP, PART{more_columns}) \
+             VALUES (0, GEN_ID(ROWCAST$ID, 1), CURRENT_TRANSACTION, :CLOCK, {}, {op}, {part}{more_values});",
+            self.layout
+        )
+    }
+
+    /// Dialect 1 has no quoted names, and so none that need quotes.
+    fn quoted(&self, name: &str) -> String {
+        if self.facts.dialect == 1 { name.into() } else { quote_identifier(name) }
+    }
+}
+
+fn needs_conversion(column: &Column) -> bool {
+    column.charset.as_deref().is_some_and(|charset| !["NONE", "UTF8"].contains(&charset))
+}
+
+/// Firebird refuses to drop or rename a column that a trigger names. This empties ours first, in the same
+/// transaction, and a reader then makes a new one.
+pub fn ddl_trigger() -> String {
+    format!(
+        "CREATE TRIGGER {DDL_TRIGGER} ACTIVE BEFORE ALTER TABLE POSITION 0 AS
+DECLARE OURS VARCHAR(63);
+DECLARE IS_IN_THE_WAY SMALLINT = 1;
+BEGIN
+  BEGIN
+    IS_IN_THE_WAY = IIF(REPLACE(REPLACE(REPLACE(UPPER(RDB$GET_CONTEXT('DDL_TRIGGER', 'SQL_TEXT')),
+      'DROP CONSTRAINT ', ' '), 'DROP DEFAULT', ' '), 'DROP NOT ', ' ')
+      SIMILAR TO '%[^[:ALNUM:]$#_](DROP|TO|TYPE)[^[:ALNUM:]$#_]%' ESCAPE '#', 1, 0);
+    WHEN ANY DO BEGIN END
+  END
+  IF (IS_IN_THE_WAY = 1) THEN
+    FOR SELECT RDB$TRIGGER_NAME FROM RDB$TRIGGERS WHERE RDB$TRIGGER_NAME STARTING WITH '{PREFIX}'
+      AND RDB$RELATION_NAME = RDB$GET_CONTEXT('DDL_TRIGGER', 'OBJECT_NAME') INTO :OURS
+    DO EXECUTE STATEMENT 'ALTER TRIGGER ' || OURS || ' INACTIVE AS BEGIN END';
+  WHEN ANY DO BEGIN END
+END"
+    )
+}
