@@ -132,12 +132,21 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn add_part(&mut self, known: &Rc<Known>, xid: i64, clock: f64, op: char, part: Part, capture: &mut Capture) -> Result<()> {
+    fn add_part(
+        &mut self,
+        known: &Rc<Known>,
+        xid: i64,
+        clock: f64,
+        op: char,
+        part: Part,
+        capture: &mut Capture,
+    ) -> Result<()> {
         let (definition, shape) = (&known.note.definition, &known.shape);
         let mut change = self.unfinished.remove(&xid).unwrap_or_default();
         change.row.resize(definition.columns.len(), None);
         let image = if matches!(op, op::OLD_KEY | op::DELETE_KEY) { &known.key } else { &known.whole };
-        let read = (op != op::MISSED).then(|| image.read_part(&definition.columns, part, self.none, &mut change.row));
+        let read = (op != op::MISSED)
+            .then(|| image.read_part(&definition.columns, part, self.none, &mut change.row));
         let Some(is_whole) = read.flatten() else {
             self.missed.insert(definition.stored_name.clone(), Rc::clone(known));
             return Ok(());
@@ -155,7 +164,9 @@ impl<'a> Batch<'a> {
         let row = writer_of(known, &change.row);
         match op {
             op::INSERT => open.transaction.insert(shape, row),
-            op::UPDATE => open.transaction.update(shape, writer_of(known, change.before.as_deref().unwrap_or(&[])), row),
+            op::UPDATE => {
+                open.transaction.update(shape, writer_of(known, change.before.as_deref().unwrap_or(&[])), row)
+            }
             _ => open.transaction.delete(shape, row),
         }
     }

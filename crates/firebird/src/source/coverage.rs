@@ -39,7 +39,9 @@ pub struct Cover {
 impl Cover {
     fn save(&self, connection: &mut Connection) -> Result<()> {
         let sql = "UPDATE OR INSERT INTO ROWCAST$TABLES (NAME, STATE) VALUES (?, ?)";
-        Ok(connection.execute(sql, &[self.definition.stored_name.as_str().into(), to_json(self)?]).map(drop)?)
+        Ok(connection
+            .execute(sql, &[self.definition.stored_name.as_str().into(), to_json(self)?])
+            .map(drop)?)
     }
 }
 
@@ -66,7 +68,8 @@ pub fn renew(connection: &mut Connection) -> Result<bool> {
     for (stored, name) in &outdated {
         let renew = |connection: &mut Connection| {
             let wants = Wants::of_all(connection)?;
-            let state = connection.value("SELECT STATE FROM ROWCAST$TABLES WHERE NAME = ?", &[stored.as_str().into()])?;
+            let state = connection
+                .value("SELECT STATE FROM ROWCAST$TABLES WHERE NAME = ?", &[stored.as_str().into()])?;
             let cover = (!state.is_null()).then(|| from_json(&state)).transpose()?;
             Table::read(connection, stored, name, &wants, cover)?.renew(connection, stored)
         };
@@ -77,7 +80,8 @@ pub fn renew(connection: &mut Connection) -> Result<bool> {
 
 fn explain(error: Error, table: &TableName) -> Error {
     let fix = format!("leave it out with --exclude-tables '{table}' (in a server's config, exclude_tables)");
-    let error = if error.kind == ErrorKind::Failed && error.fix.is_none() { error.with_fix(fix) } else { error };
+    let error =
+        if error.kind == ErrorKind::Failed && error.fix.is_none() { error.with_fix(fix) } else { error };
     error.during(format_args!("cannot make the trigger on {table}"))
 }
 
@@ -92,7 +96,13 @@ struct Table {
 }
 
 impl Table {
-    fn read(connection: &mut Connection, stored: &str, name: &TableName, wants: &[Wants], cover: Option<Cover>) -> Result<Self> {
+    fn read(
+        connection: &mut Connection,
+        stored: &str,
+        name: &TableName,
+        wants: &[Wants],
+        cover: Option<Cover>,
+    ) -> Result<Self> {
         let is_wanted = wants.iter().any(|wants| wants.filter.passes(name));
         let wanted = if is_wanted { Definition::read(connection, stored, name)? } else { None };
         let wants_old_rows = wanted.iter().any(|table| wants.iter().any(|wants| wants.old_rows_of(table)));
@@ -116,9 +126,9 @@ impl Table {
     fn is_as_wanted(&self) -> bool {
         match &self.wanted {
             None => self.cover.is_none() && self.triggers.is_empty(),
-            Some(wanted) => {
-                self.unbroken().is_some_and(|cover| cover.definition == *wanted && cover.logs_old_rows == self.wants_old_rows)
-            }
+            Some(wanted) => self.unbroken().is_some_and(|cover| {
+                cover.definition == *wanted && cover.logs_old_rows == self.wants_old_rows
+            }),
         }
     }
 
@@ -128,7 +138,9 @@ impl Table {
             run_ddl(connection, &format!("DROP TRIGGER {name}"))?;
         }
         let Some(definition) = self.wanted.clone() else {
-            return Ok(connection.execute("DELETE FROM ROWCAST$TABLES WHERE NAME = ?", &[stored.into()]).map(drop)?);
+            return Ok(connection
+                .execute("DELETE FROM ROWCAST$TABLES WHERE NAME = ?", &[stored.into()])
+                .map(drop)?);
         };
         let needs_trigger = unbroken.as_ref().is_none_or(|cover| cover.logs_old_rows != self.wants_old_rows);
         let mut cover = match unbroken {
@@ -163,10 +175,13 @@ impl Table {
 /// Gives its version.
 fn write_trigger(connection: &mut Connection, cover: &Cover) -> Result<i64> {
     let Cover { layout, ref definition, logs_old_rows, .. } = *cover;
-    let trigger = Trigger { facts: connection.facts, layout, definition, logs_old_rows, horizon: cover.doubts.horizon };
+    let trigger =
+        Trigger { facts: connection.facts, layout, definition, logs_old_rows, horizon: cover.doubts.horizon };
     run_ddl(connection, &trigger.sql())?;
     // The trigger's own rights, so that any user may write to the table and none to the journal.
-    for right in ["INSERT ON ROWCAST$JOURNAL", "USAGE ON SEQUENCE ROWCAST$ID", "USAGE ON SEQUENCE ROWCAST$UNTIL"] {
+    for right in
+        ["INSERT ON ROWCAST$JOURNAL", "USAGE ON SEQUENCE ROWCAST$ID", "USAGE ON SEQUENCE ROWCAST$UNTIL"]
+    {
         run_ddl(connection, &format!("GRANT {right} TO TRIGGER {}", triggers::name(layout)))?;
     }
     Ok(count(&connection.value("SELECT CURRENT_TRANSACTION FROM RDB$DATABASE", &[])?))

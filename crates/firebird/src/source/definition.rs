@@ -1,7 +1,9 @@
 //! What is captured of a table, and the names that readers know it by.
 
 use rowcast_capture::Finding;
-use rowcast_model::{ColumnDefault, Details, Filter, FilterLists, Kind, NameCase, Naming, Result, Table, TableName};
+use rowcast_model::{
+    ColumnDefault, Details, Filter, FilterLists, Kind, NameCase, Naming, Result, Table, TableName,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Column, FieldType};
@@ -39,7 +41,8 @@ pub struct Definition {
 impl Definition {
     pub fn read(connection: &mut Connection, stored_name: &str, name: &TableName) -> Result<Option<Self>> {
         let Some(relation) = catalog::relation(connection, stored_name)? else { return Ok(None) };
-        let is_readable = |column: &Column| !column.is_array && !matches!(column.kind, FieldType::Unknown { .. });
+        let is_readable =
+            |column: &Column| !column.is_array && !matches!(column.kind, FieldType::Unknown { .. });
         let stored = relation.columns.iter().filter(|column| !column.is_computed).cloned();
         let (columns, unreadable): (Vec<_>, Vec<_>) = stored.partition(is_readable);
         let place = |&at: &usize| columns.iter().position(|column| *column == relation.columns[at]);
@@ -94,7 +97,9 @@ impl Definition {
 pub fn kind(stored: FieldType) -> Kind {
     match stored {
         FieldType::Boolean => Kind::Boolean,
-        FieldType::Integer { bits: 128 } | FieldType::Decimal { .. } | FieldType::DecimalFloat { .. } => Kind::Decimal,
+        FieldType::Integer { bits: 128 } | FieldType::Decimal { .. } | FieldType::DecimalFloat { .. } => {
+            Kind::Decimal
+        }
         FieldType::Integer { .. } => Kind::Integer,
         FieldType::Float | FieldType::Double => Kind::Float,
         FieldType::Char { .. } | FieldType::Varchar { .. } | FieldType::TextBlob => Kind::Text,

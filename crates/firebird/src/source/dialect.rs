@@ -20,12 +20,16 @@ fn column_type(column: &Column) -> ColumnType {
         (Kind::Float, "FLOAT") => ColumnType::Float { bits: 32 },
         (Kind::Float, _) => ColumnType::Float { bits: 64 },
         (Kind::Decimal, "INT128") => ColumnType::Decimal { precision: Some(39), scale: Some(0) },
-        (Kind::Decimal, _) if name.starts_with("DECFLOAT") => ColumnType::Decimal { precision: None, scale: None },
+        (Kind::Decimal, _) if name.starts_with("DECFLOAT") => {
+            ColumnType::Decimal { precision: None, scale: None }
+        }
         (Kind::Decimal, _) => ColumnType::Decimal {
             precision: numbers.next().and_then(|digits| digits.parse().ok()),
             scale: numbers.next().and_then(|digits| digits.parse().ok()),
         },
-        (Kind::Text, _) => ColumnType::Text { max_chars: numbers.next().and_then(|digits| digits.parse().ok()) },
+        (Kind::Text, _) => {
+            ColumnType::Text { max_chars: numbers.next().and_then(|digits| digits.parse().ok()) }
+        }
         (Kind::Binary, _) => ColumnType::Binary,
         (Kind::Date, _) => ColumnType::Date,
         (Kind::Time, _) => ColumnType::Time,

@@ -69,17 +69,22 @@ impl Doubts {
         let mut has_missed = self.suspects.keys().any(|suspect| !monitor.connections.contains(suspect));
         self.suspects.retain(|suspect, _| monitor.connections.contains(suspect));
         self.cleared.retain(|cleared| monitor.connections.contains(cleared));
-        let older = monitor.connections.range(..=self.horizon.max(0)).filter(|older| !self.cleared.contains(older));
+        let older =
+            monitor.connections.range(..=self.horizon.max(0)).filter(|older| !self.cleared.contains(older));
         let older = Vec::from_iter(older.copied());
         self.horizon = older.last().copied().unwrap_or(0);
         for connection in older {
-            let writes = monitor.writes.get(table).and_then(|writes| writes.get(&connection)).copied().unwrap_or(0);
+            let writes =
+                monitor.writes.get(table).and_then(|writes| writes.get(&connection)).copied().unwrap_or(0);
             let firings = monitor.firings.get(&(layout, connection)).copied().unwrap_or(0);
             let unseen_before = self.suspects.remove(&connection);
             has_missed |= self.has_looked && writes - firings > unseen_before.unwrap_or(0);
             if firings > 0 {
                 self.cleared.insert(connection);
-            } else if writes > 0 || unseen_before.is_some() || (!self.has_looked && monitor.has_prepared_a_write(connection, table)) {
+            } else if writes > 0
+                || unseen_before.is_some()
+                || (!self.has_looked && monitor.has_prepared_a_write(connection, table))
+            {
                 self.suspects.insert(connection, writes);
             }
         }
@@ -98,6 +103,8 @@ impl Doubts {
             list(&mut self.suspects.keys())
         ))
         .with_fix("have the application reconnect; Rowcast takes a snapshot of the table if it may have missed a change");
-        [(!self.transactions.is_empty()).then_some(waiting), (!self.suspects.is_empty()).then_some(blind)].into_iter().flatten()
+        [(!self.transactions.is_empty()).then_some(waiting), (!self.suspects.is_empty()).then_some(blind)]
+            .into_iter()
+            .flatten()
     }
 }

@@ -49,7 +49,11 @@ impl Image {
                 blobs.push(place);
                 continue;
             };
-            if if is_float { last.floats.len() == FLOATS } else { last.most_bytes + bytes > MOST_PACKED_BYTES } {
+            if if is_float {
+                last.floats.len() == FLOATS
+            } else {
+                last.most_bytes + bytes > MOST_PACKED_BYTES
+            } {
                 packed.push(std::mem::take(&mut last));
             }
             if is_float {
@@ -65,7 +69,13 @@ impl Image {
 
     /// Puts a part's values in their places, and says whether it is the last. `None` if they are not of the
     /// columns' types, as when the table was altered since.
-    pub fn read_part(&self, columns: &[Column], part: Part, none: Charset, row: &mut [Option<Datum>]) -> Option<bool> {
+    pub fn read_part(
+        &self,
+        columns: &[Column],
+        part: Part,
+        none: Charset,
+        row: &mut [Option<Datum>],
+    ) -> Option<bool> {
         if let Some(&place) = self.blobs.get(part.number) {
             row[place] = Some(decode(&columns[place], part.bytes, none)?);
             return Some(false);
@@ -86,7 +96,9 @@ impl Image {
         }
         let is_last = part.number + 1 == self.blobs.len() + self.packed.len();
         if is_last {
-            self.blobs.iter().for_each(|&place| drop(row[place].get_or_insert(Datum::Null)));
+            for &place in &self.blobs {
+                row[place].get_or_insert(Datum::Null);
+            }
         }
         rest.is_empty().then_some(is_last)
     }

@@ -94,8 +94,10 @@ impl Resume {
             Err(error) if error.is(&[code::UNKNOWN_TABLE]) => Vec::new(),
             rows => rows?,
         };
-        let lost = |why: &str| Err(Error::gap(format!("changes of the Firebird database were missed: {why}")));
-        let Some([id, is_current, token, last_id, last_cut, uncut, now]) = rows.first().map(Vec::as_slice) else {
+        let lost =
+            |why: &str| Err(Error::gap(format!("changes of the Firebird database were missed: {why}")));
+        let Some([id, is_current, token, last_id, last_cut, uncut, now]) = rows.first().map(Vec::as_slice)
+        else {
             return lost("Rowcast was uninstalled from it, or it is another database than before");
         };
         if id.text() != Some(&self.database_id) {
@@ -109,7 +111,11 @@ impl Resume {
         } else if connection.facts.dialect == 1 && count(last_id) > i32::MAX.into() {
             lost("the journal's ids have run out, as they do in SQL dialect 1, until `rowcast uninstall`")
         } else {
-            Ok(View { last_cut: count(last_cut), has_uncut_rows: !uncut.is_null(), zone: Zone::of(seconds(now)) })
+            Ok(View {
+                last_cut: count(last_cut),
+                has_uncut_rows: !uncut.is_null(),
+                zone: Zone::of(seconds(now)),
+            })
         }
     }
 }
@@ -122,9 +128,13 @@ pub fn lease_has_run_out() -> Error {
 /// Stamps the rows that the open snapshot sees and no cut has. Gives the cut and its token. `Busy` if another
 /// reader has made a cut since the snapshot began.
 pub fn make_cut(connection: &mut Connection) -> Result<(i64, i64)> {
-    let cut = count(&connection.value("UPDATE ROWCAST$META SET LAST_CUT = LAST_CUT + 1 RETURNING LAST_CUT", &[])?);
+    let cut =
+        count(&connection.value("UPDATE ROWCAST$META SET LAST_CUT = LAST_CUT + 1 RETURNING LAST_CUT", &[])?);
     let token = fastrand::i64(1..1 << 52);
-    connection.execute("INSERT INTO ROWCAST$JOURNAL (CUT, ID, XID) VALUES (?, 0, ?)", &[cut.into(), token.into()])?;
+    connection.execute(
+        "INSERT INTO ROWCAST$JOURNAL (CUT, ID, XID) VALUES (?, 0, ?)",
+        &[cut.into(), token.into()],
+    )?;
     connection.patiently(|c| c.execute("UPDATE ROWCAST$JOURNAL SET CUT = ? WHERE CUT = 0", &[cut.into()]))?;
     Ok((cut, token))
 }

@@ -84,7 +84,11 @@ impl KnownTables {
     }
 
     /// Forgets the tables that are gone or no longer wanted.
-    pub fn drop_missing(&mut self, capture: &mut Capture, is_kept: impl Fn(&Note) -> Option<bool>) -> Result<()> {
+    pub fn drop_missing(
+        &mut self,
+        capture: &mut Capture,
+        is_kept: impl Fn(&Note) -> Option<bool>,
+    ) -> Result<()> {
         let mut drops = capture.writer.begin();
         for known in Vec::from_iter(self.by_name.values().cloned()) {
             let Definition { stored_name, name, .. } = &known.note.definition;
@@ -110,7 +114,12 @@ impl KnownTables {
         let mut events = capture.writer.begin();
         for Cover { layout, first_layout, definition, doubts, .. } in watch.ours() {
             let Definition { stored_name, name, .. } = definition;
-            let note = Note { layout: *layout, first_layout: *first_layout, misses: doubts.misses, definition: definition.clone() };
+            let note = Note {
+                layout: *layout,
+                first_layout: *first_layout,
+                misses: doubts.misses,
+                definition: definition.clone(),
+            };
             if self.named(stored_name).is_some_and(|known| known.note == note) {
                 continue;
             }
@@ -118,10 +127,16 @@ impl KnownTables {
             let (old, new) = (self.remove(stored_name), self.add(note, &mut capture.writer)?);
             let reason = match (old.as_ref().map(|old| &old.note), arrival) {
                 (None, Arrival::AtStart) => continue,
-                (None, Arrival::AfterFilter(filter)) if !filter.passes(name) => Some("it was outside the filter until now"),
+                (None, Arrival::AfterFilter(filter)) if !filter.passes(name) => {
+                    Some("it was outside the filter until now")
+                }
                 (None, _) => events.ddl(&ddl("CREATE TABLE", name)).map(|()| Some(MADE_UNCOVERED))?,
-                (Some(old), _) if !old.definition.has_rows_of(definition) => Some("its columns or its key changed"),
-                (Some(old), _) if old.layout != *layout => Some("its trigger was altered, dropped or restored"),
+                (Some(old), _) if !old.definition.has_rows_of(definition) => {
+                    Some("its columns or its key changed")
+                }
+                (Some(old), _) if old.layout != *layout => {
+                    Some("its trigger was altered, dropped or restored")
+                }
                 (Some(old), _) if old.misses != doubts.misses => {
                     Some("a connection that is older than its trigger may have written to it unseen")
                 }
@@ -137,7 +152,12 @@ impl KnownTables {
 }
 
 /// The log counts the SCNs. An empty transaction takes none.
-pub fn commit_at_next_scn(writer: &mut Writer, transaction: Transaction, xid: u64, time: UnixMicros) -> Result<()> {
+pub fn commit_at_next_scn(
+    writer: &mut Writer,
+    transaction: Transaction,
+    xid: u64,
+    time: UnixMicros,
+) -> Result<()> {
     if transaction.is_empty() {
         return Ok(());
     }
@@ -145,5 +165,10 @@ pub fn commit_at_next_scn(writer: &mut Writer, transaction: Transaction, xid: u6
 }
 
 fn ddl(command: &str, name: &TableName) -> Ddl {
-    Ddl { command: command.into(), schema: Some(name.schema.clone()), table: Some(name.table.clone()), ..Ddl::default() }
+    Ddl {
+        command: command.into(),
+        schema: Some(name.schema.clone()),
+        table: Some(name.table.clone()),
+        ..Ddl::default()
+    }
 }

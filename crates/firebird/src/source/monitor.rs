@@ -13,7 +13,8 @@ const WRITES: &str = "s.MON$TABLE_NAME, r.MON$RECORD_INSERTS + r.MON$RECORD_UPDA
     WHERE r.MON$RECORD_INSERTS + r.MON$RECORD_UPDATES + r.MON$RECORD_DELETES > 0";
 const CONNECTIONS: &str = "SELECT MON$ATTACHMENT_ID FROM MON$ATTACHMENTS
     WHERE MON$SYSTEM_FLAG = 0 AND MON$ATTACHMENT_ID <> CURRENT_CONNECTION";
-const STATEMENTS: &str = "SELECT MON$ATTACHMENT_ID, CAST(MON$SQL_TEXT AS BLOB SUB_TYPE 0) FROM MON$STATEMENTS";
+const STATEMENTS: &str =
+    "SELECT MON$ATTACHMENT_ID, CAST(MON$SQL_TEXT AS BLOB SUB_TYPE 0) FROM MON$STATEMENTS";
 
 /// All of one moment.
 #[derive(Default)]
@@ -35,7 +36,8 @@ impl Monitor {
         let mut monitor = Self::default();
         let mut rows = |sql: &str| connection.rows(sql, &[]);
         monitor.connections = rows(CONNECTIONS)?.iter().flatten().map(count).collect();
-        for row in rows(&format!("SELECT o.MON$TRANSACTION_ID, {}", WRITES.replace('@', "MON$TRANSACTIONS")))? {
+        for row in rows(&format!("SELECT o.MON$TRANSACTION_ID, {}", WRITES.replace('@', "MON$TRANSACTIONS")))?
+        {
             let [transaction, table, _] = row.as_slice() else { continue };
             monitor.writers.entry(table.to_string()).or_default().insert(count(transaction));
         }
@@ -66,12 +68,16 @@ impl Monitor {
     }
 
     pub fn has_prepared_a_write(&self, connection: i64, table: &str) -> bool {
-        self.statements.iter().any(|(owner, sql)| *owner == connection && has_word(sql, &table.to_uppercase()))
+        self.statements
+            .iter()
+            .any(|(owner, sql)| *owner == connection && has_word(sql, &table.to_uppercase()))
     }
 }
 
 fn has_word(sql: &str, word: &str) -> bool {
     let is_in_word = |letter: char| letter.is_alphanumeric() || "_$".contains(letter);
-    let stands_alone = |(at, _): (usize, &str)| !sql[..at].ends_with(is_in_word) && !sql[at + word.len()..].starts_with(is_in_word);
+    let stands_alone = |(at, _): (usize, &str)| {
+        !sql[..at].ends_with(is_in_word) && !sql[at + word.len()..].starts_with(is_in_word)
+    };
     sql.match_indices(word).any(stands_alone)
 }

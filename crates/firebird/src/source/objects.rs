@@ -24,7 +24,10 @@ pub fn reading<T>(connection: &mut Connection, work: impl FnOnce(&mut Connection
 }
 
 /// In a transaction that no other reader's overlaps. It may be tried several times.
-pub fn locked<T>(connection: &mut Connection, mut work: impl FnMut(&mut Connection) -> Result<T>) -> Result<T> {
+pub fn locked<T>(
+    connection: &mut Connection,
+    mut work: impl FnMut(&mut Connection) -> Result<T>,
+) -> Result<T> {
     retrying(LOCK_PATIENCE, || {
         connection.transact(BRIEF_WAIT, |connection| {
             lock(connection)?;
@@ -65,7 +68,9 @@ fn present(connection: &mut Connection) -> Result<Vec<String>> {
          UNION ALL SELECT RDB$TRIGGER_NAME FROM RDB$TRIGGERS
          WHERE RDB$TRIGGER_NAME STARTING WITH '{PREFIX}' OR RDB$TRIGGER_NAME = '{DDL_TRIGGER}'"
     );
-    reading(connection, |connection| Ok(connection.rows(&sql, &[])?.iter().flatten().map(Datum::to_string).collect()))
+    reading(connection, |connection| {
+        Ok(connection.rows(&sql, &[])?.iter().flatten().map(Datum::to_string).collect())
+    })
 }
 
 /// The random id that the database was given, if Rowcast is installed in it.
@@ -111,18 +116,25 @@ fn create_missing(connection: &mut Connection) -> Result<()> {
              LARGE BLOB SUB_TYPE 0, {floats}"
         ),
         format!("ID VARCHAR(64) CHARACTER SET ASCII, ACKED {count}, EXPIRES DOUBLE PRECISION, WANTS {json}"),
-        format!("NAME VARCHAR(63) CHARACTER SET UTF8 NOT NULL CONSTRAINT ROWCAST$TABLES_KEY PRIMARY KEY, STATE {json}"),
+        format!(
+            "NAME VARCHAR(63) CHARACTER SET UTF8 NOT NULL CONSTRAINT ROWCAST$TABLES_KEY PRIMARY KEY, STATE {json}"
+        ),
         format!(
             "FORMAT INTEGER NOT NULL CONSTRAINT ROWCAST$META_KEY PRIMARY KEY, \
              DATABASE_ID VARCHAR(32) CHARACTER SET ASCII, LAST_CUT {count}"
         ),
     ];
-    let tables = TABLES.iter().zip(columns).map(|(name, columns)| (*name, format!("CREATE TABLE {name} ({columns})")));
+    let tables =
+        TABLES.iter().zip(columns).map(|(name, columns)| (*name, format!("CREATE TABLE {name} ({columns})")));
     let others = [
         (TABLES[0], "CREATE INDEX ROWCAST$JOURNAL_ORDER ON ROWCAST$JOURNAL (CUT, ID)".into()),
         (DDL_TRIGGER, triggers::ddl_trigger()),
     ];
-    let all = GENERATORS.map(|name| (name, format!("CREATE SEQUENCE {name}"))).into_iter().chain(tables).chain(others);
+    let all = GENERATORS
+        .map(|name| (name, format!("CREATE SEQUENCE {name}")))
+        .into_iter()
+        .chain(tables)
+        .chain(others);
     let present = present(connection)?;
     connection.transact(BRIEF_WAIT, |connection| {
         let mut missing = all.filter(|(name, _)| present.iter().all(|own| own != name));
@@ -168,20 +180,34 @@ pub fn drop_all(connection: &mut Connection, stop: &StopFlag) -> Result<Vec<Stri
         ("sequence", ours(&GENERATORS).collect()),
     ];
     for (kind, names) in kinds.into_iter().filter(|(_, names)| !names.is_empty()) {
-        let drop_all = |c: &mut Connection| names.iter().try_for_each(|name| run_ddl(c, &format!("DROP {kind} {name}")));
+        let drop_all =
+            |c: &mut Connection| names.iter().try_for_each(|name| run_ddl(c, &format!("DROP {kind} {name}")));
         let attempt = || {
             stop.check()?;
-            if installation(connection)?.is_some() { Ok(false) } else { connection.transact(NO_WAIT, drop_all).map(|()| true) }
+            if installation(connection)?.is_some() {
+                Ok(false)
+            } else {
+                connection.transact(NO_WAIT, drop_all).map(|()| true)
+            }
         };
-        if !retrying(DROP_PATIENCE, attempt).map_err(|error| if error.kind == ErrorKind::Busy { in_use(kind) } else { error })? {
+        if !retrying(DROP_PATIENCE, attempt)
+            .map_err(|error| if error.kind == ErrorKind::Busy { in_use(kind) } else { error })?
+        {
             break;
         }
-        removed.push(format!("{} {kind}{} of the change journal", names.len(), if names.len() == 1 { "" } else { "s" }));
+        removed.push(format!(
+            "{} {kind}{} of the change journal",
+            names.len(),
+            if names.len() == 1 { "" } else { "s" }
+        ));
     }
     Ok(removed)
 }
 
 fn in_use(kind: &str) -> Error {
-    let cause = format!("capture has ended, but its {kind}s are in use by other connections, and stay empty and idle");
-    Error::new(ErrorKind::WrongState, cause).with_fix("run `rowcast uninstall` when the application has reconnected")
+    let cause = format!(
+        "capture has ended, but its {kind}s are in use by other connections, and stay empty and idle"
+    );
+    Error::new(ErrorKind::WrongState, cause)
+        .with_fix("run `rowcast uninstall` when the application has reconnected")
 }

@@ -47,7 +47,8 @@ impl Wants {
     }
 
     pub fn old_rows_of(&self, table: &Definition) -> bool {
-        self.filter.passes(&table.name) && (self.all_old_rows || self.old_row_tables.contains(&table.stored_name))
+        self.filter.passes(&table.name)
+            && (self.all_old_rows || self.old_row_tables.contains(&table.stored_name))
     }
 
     pub fn of_all(connection: &mut Connection) -> Result<Vec<Self>> {
@@ -57,7 +58,9 @@ impl Wants {
 
     pub fn publish(&self, connection: &mut Connection, reader: &str) -> Result<()> {
         let row = [to_json(self)?, reader.into()];
-        locked(connection, |c| Ok(c.execute("UPDATE ROWCAST$READERS SET WANTS = ? WHERE ID = ?", &row).map(drop)?))
+        locked(connection, |c| {
+            Ok(c.execute("UPDATE ROWCAST$READERS SET WANTS = ? WHERE ID = ?", &row).map(drop)?)
+        })
     }
 }
 
@@ -82,7 +85,8 @@ pub fn register(connection: &mut Connection, reader: &str, is_durable: bool, wan
     remove_rows(connection, reader)?;
     let is_alone = Wants::of_all(connection)?.is_empty();
     let expires = if is_durable { "NULL".into() } else { lease_end(connection, 0) };
-    let sql = format!("INSERT INTO ROWCAST$READERS VALUES (?, (SELECT LAST_CUT FROM ROWCAST$META), {expires}, ?)");
+    let sql =
+        format!("INSERT INTO ROWCAST$READERS VALUES (?, (SELECT LAST_CUT FROM ROWCAST$META), {expires}, ?)");
     connection.execute(&sql, &[reader.into(), to_json(wants)?])?;
     let end = if is_durable { FOR_EVER.to_string() } else { lease_end(connection, MARGIN_SECONDS) };
     move_end(connection, "MAXVALUE", &end)?;
@@ -106,7 +110,10 @@ pub fn end_with_the_leases(connection: &mut Connection) -> Result<()> {
     if count(&connection.value("SELECT COUNT(*) FROM ROWCAST$READERS WHERE EXPIRES IS NULL", &[])?) > 0 {
         return Ok(());
     }
-    let end = format!("IIF(GEN_ID(ROWCAST$UNTIL, 0) >= {FOR_EVER}, {}, {FOR_EVER})", lease_end(connection, MARGIN_SECONDS));
+    let end = format!(
+        "IIF(GEN_ID(ROWCAST$UNTIL, 0) >= {FOR_EVER}, {}, {FOR_EVER})",
+        lease_end(connection, MARGIN_SECONDS)
+    );
     move_end(connection, "MINVALUE", &end)
 }
 
@@ -121,7 +128,9 @@ fn lease_end(connection: &Connection, more_seconds: u64) -> String {
 }
 
 fn move_end(connection: &mut Connection, only: &str, end: &str) -> Result<()> {
-    let sql = format!("SELECT GEN_ID(ROWCAST$UNTIL, {only}(0, {end} - GEN_ID(ROWCAST$UNTIL, 0))) FROM RDB$DATABASE");
+    let sql = format!(
+        "SELECT GEN_ID(ROWCAST$UNTIL, {only}(0, {end} - GEN_ID(ROWCAST$UNTIL, 0))) FROM RDB$DATABASE"
+    );
     Ok(connection.value(&sql, &[]).map(drop)?)
 }
 

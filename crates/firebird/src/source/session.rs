@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, CapturedTable, Finding, Milestones, PieceSizer, Session, StopFlag, SupplementalChange};
+use rowcast_capture::{
+    Capture, CapturedTable, Finding, Milestones, PieceSizer, Session, StopFlag, SupplementalChange,
+};
 use rowcast_model::{Error, ErrorKind, Filter, Naming, Result, Scn};
 
 use super::batch::Batch;
+use super::coverage;
 use super::definition::{self, Definition};
 use super::journal::{self, Resume, View};
 use super::known::KnownTables;
@@ -14,7 +17,6 @@ use super::objects::{self, BRIEF_WAIT, locked, reading};
 use super::readers::{self, Lease, Wants};
 use super::snapshot::{self, PIECE_TIME};
 use super::watch::Watch;
-use super::coverage;
 use crate::config::Config;
 use crate::wire::{Connection, Options};
 
@@ -84,7 +86,8 @@ impl FirebirdSession {
         capture.snapshot_all_once(session.watch.ours().map(|cover| cover.definition.stored_name.clone()))?;
         let existing = reading(&mut session.connection, definition::table_names)?;
         let unmatched = Finding::unmatched(&session.watch.filter, existing.iter().map(|(_, name)| name));
-        let order = reading(&mut session.connection, |c| super::check::earlier_triggers(c, &session.watch.filter))?;
+        let order =
+            reading(&mut session.connection, |c| super::check::earlier_triggers(c, &session.watch.filter))?;
         unmatched.into_iter().chain(order).for_each(|warning| capture.warn_once(warning));
         Ok(session)
     }
@@ -118,7 +121,9 @@ impl FirebirdSession {
     fn read(&mut self, capture: &mut Capture) -> Result<()> {
         let (started, mut is_view_at_end) = (Instant::now(), self.backlog.is_none());
         self.connection.begin(BRIEF_WAIT)?;
-        let Some(view) = self.backlog.take().map_or_else(|| self.cut(), |view| Ok(Some(view)))? else { return Ok(()) };
+        let Some(view) = self.backlog.take().map_or_else(|| self.cut(), |view| Ok(Some(view)))? else {
+            return Ok(());
+        };
         while self.resume.cut < view.last_cut {
             is_view_at_end &= self.read_cut(&view, capture)?;
             if started.elapsed() > SLICE && self.resume.cut < view.last_cut {
@@ -165,7 +170,8 @@ impl FirebirdSession {
                 (slice_at, is_same) = (Instant::now(), false);
             }
         }
-        let lost = || Error::gap("changes of the Firebird database were missed: rows of its journal were deleted");
+        let lost =
+            || Error::gap("changes of the Firebird database were missed: rows of its journal were deleted");
         (self.resume.cut, self.resume.token) = (cut, batch.finish(capture)?.ok_or_else(lost)?);
         self.milestones.push(capture.writer.head().scn, cut);
         self.changed_at = Instant::now();
@@ -177,7 +183,9 @@ impl FirebirdSession {
             self.sizer.clear();
             return Ok(());
         };
-        let Some(known) = self.tables.named(&job.table) else { return capture.cancel_snapshots_of(&job.table) };
+        let Some(known) = self.tables.named(&job.table) else {
+            return capture.cancel_snapshots_of(&job.table);
+        };
         let outcome = snapshot::take_piece(&mut self.connection, known, job, &mut self.sizer, capture);
         match outcome {
             Err(error) if error.kind != ErrorKind::Failed => Err(error),
@@ -186,7 +194,8 @@ impl FirebirdSession {
                 self.must_look = true;
                 Ok(())
             }
-            outcome => outcome.map_err(|error| error.during(format_args!("cannot read {}", known.note.definition.name))),
+            outcome => outcome
+                .map_err(|error| error.during(format_args!("cannot read {}", known.note.definition.name))),
         }
     }
 
@@ -200,7 +209,8 @@ impl FirebirdSession {
 
     /// Returns false if rows are left to purge.
     fn release(&mut self, capture: &Capture) -> Result<bool> {
-        let cut = self.milestones.position_at(capture.release_limit.unwrap_or(Scn(u64::MAX))).min(self.resume.cut);
+        let cut =
+            self.milestones.position_at(capture.release_limit.unwrap_or(Scn(u64::MAX))).min(self.resume.cut);
         if cut <= self.released {
             return Ok(true);
         }
@@ -210,7 +220,8 @@ impl FirebirdSession {
             readers::end_with_the_leases(connection)?;
             journal::purge(connection)
         });
-        let is_done = outcome.or_else(|error| if error.kind == ErrorKind::Busy { Ok(false) } else { Err(error) })?;
+        let is_done =
+            outcome.or_else(|error| if error.kind == ErrorKind::Busy { Ok(false) } else { Err(error) })?;
         self.released = if is_done { cut } else { self.released };
         Ok(is_done)
     }
@@ -231,10 +242,18 @@ impl FirebirdSession {
         readers::unregister(connection, &self.reader)?;
         let was_last = locked(connection, |connection| {
             let was_last = Wants::of_all(connection)?.is_empty();
-            if was_last { objects::retire(connection)? } else { journal::purge(connection).map(drop)? }
+            if was_last {
+                objects::retire(connection)?
+            } else {
+                journal::purge(connection).map(drop)?
+            }
             Ok(was_last)
         })?;
-        if was_last { objects::drop_all(connection, &StopFlag::default()).map(drop) } else { coverage::renew(connection).map(drop) }
+        if was_last {
+            objects::drop_all(connection, &StopFlag::default()).map(drop)
+        } else {
+            coverage::renew(connection).map(drop)
+        }
     }
 
     /// Other readers tidy up after a lease that has run out, and the next session makes up for it.
@@ -277,11 +296,16 @@ impl Session for FirebirdSession {
             name: definition.name,
             unreadable: None,
         };
-        let all = reading(&mut self.connection, |connection| Definition::read_all(connection, &self.watch.filter));
+        let all =
+            reading(&mut self.connection, |connection| Definition::read_all(connection, &self.watch.filter));
         Ok(all.map_err(|error| self.explain(error))?.into_iter().map(listed).collect())
     }
 
-    fn set_supplemental_logging(&mut self, capture: &mut Capture, change: &SupplementalChange) -> Result<Result<Vec<Finding>>> {
+    fn set_supplemental_logging(
+        &mut self,
+        capture: &mut Capture,
+        change: &SupplementalChange,
+    ) -> Result<Result<Vec<Finding>>> {
         self.has_new_coverage = true;
         self.change_logging(capture, change).map_err(|error| self.explain(error))
     }

@@ -57,8 +57,10 @@ pub fn take_piece(
     capture: &mut Capture,
 ) -> Result<()> {
     let (table, shape, started) = (&known.note.definition, &known.shape, Instant::now());
-    let unreadable = |error: serde_json::Error| Error::failed(format!("a snapshot's place cannot be kept: {error}"));
-    let after: Vec<KeyPart> = job.cursor.clone().map(serde_json::from_value).transpose().map_err(unreadable)?.unwrap_or_default();
+    let unreadable =
+        |error: serde_json::Error| Error::failed(format!("a snapshot's place cannot be kept: {error}"));
+    let after: Vec<KeyPart> =
+        job.cursor.clone().map(serde_json::from_value).transpose().map_err(unreadable)?.unwrap_or_default();
     let after = Vec::from_iter(after.into_iter().map(KeyPart::parameter));
     let mut piece = capture.begin_piece(&job, shape)?;
     let (most_rows, mut rows, mut last_key) = (sizer.rows(&job), 0, None);
@@ -67,13 +69,18 @@ pub fn take_piece(
         let visit = |row: Vec<Datum>| {
             rows += 1;
             if rows == most_rows && !table.key.is_empty() {
-                last_key = Some(Vec::from_iter(table.key.iter().filter_map(|&at| row.get(at)).map(KeyPart::new)));
+                last_key =
+                    Some(Vec::from_iter(table.key.iter().filter_map(|&at| row.get(at)).map(KeyPart::new)));
             }
             if table.key.is_empty() && rows % 10_000 == 0 {
                 capture.observer.snapshot_progress(&table.name, rows, None);
             }
             piece.read(shape, |writer| {
-                table.columns.iter().zip(&row).for_each(|(column, datum)| values::push(writer, column, datum));
+                table
+                    .columns
+                    .iter()
+                    .zip(&row)
+                    .for_each(|(column, datum)| values::push(writer, column, datum));
                 Ok(())
             })
         };

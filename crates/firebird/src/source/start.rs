@@ -24,7 +24,9 @@ impl FirebirdSession {
         self.tables = KnownTables::load(capture)?;
         objects::installation(&mut self.connection)?;
         match reading(&mut self.connection, |connection| resume.view(connection, &self.reader)) {
-            Err(error) if matches!(error.kind, ErrorKind::Gap | ErrorKind::Busy) && !self.is_durable => self.rejoin(capture),
+            Err(error) if matches!(error.kind, ErrorKind::Gap | ErrorKind::Busy) && !self.is_durable => {
+                self.rejoin(capture)
+            }
             outcome => outcome.and_then(|_| self.come_back(resume, capture)),
         }
     }
@@ -56,10 +58,15 @@ impl FirebirdSession {
         let present = reading(&mut self.connection, super::definition::table_names)?;
         let is_there = |stored: &str| present.iter().any(|(name, _)| name == stored);
         // The rest are forgotten in silence, as their layouts may be of another installation.
-        self.tables.drop_missing(capture, |note| (!is_there(&note.definition.stored_name)).then_some(false))?;
+        self.tables
+            .drop_missing(capture, |note| (!is_there(&note.definition.stored_name)).then_some(false))?;
         self.join(capture)?;
         for table in self.tables.definitions() {
-            capture.snapshot_again(&table.stored_name, &table.name, "Rowcast could not renew its lease in time")?;
+            capture.snapshot_again(
+                &table.stored_name,
+                &table.name,
+                "Rowcast could not renew its lease in time",
+            )?;
         }
         Ok(())
     }

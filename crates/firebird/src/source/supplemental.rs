@@ -10,17 +10,25 @@ use super::session::FirebirdSession;
 
 impl FirebirdSession {
     /// The inner error refuses the change.
-    pub(super) fn change_logging(&mut self, capture: &mut Capture, change: &SupplementalChange) -> Result<Result<Vec<Finding>>> {
-        let tables = reading(&mut self.connection, |connection| Definition::read_all(connection, &self.watch.filter))?;
+    pub(super) fn change_logging(
+        &mut self,
+        capture: &mut Capture,
+        change: &SupplementalChange,
+    ) -> Result<Result<Vec<Finding>>> {
+        let tables =
+            reading(&mut self.connection, |connection| Definition::read_all(connection, &self.watch.filter))?;
         let table = match change.find_table(&definition::naming(), &tables, |table| table.name.clone()) {
             Ok(table) => table,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let (mut logging, mut wants) = (capture.supplemental_logging()?, Wants::of(&self.watch.filter, capture)?);
+        let (mut logging, mut wants) =
+            (capture.supplemental_logging()?, Wants::of(&self.watch.filter, capture)?);
         let is_all = change.level == SupplementalLevel::All;
         match table {
             None => logging = logging.after(change),
-            Some(table) if is_all && change.add => drop(wants.old_row_tables.insert(table.stored_name.clone())),
+            Some(table) if is_all && change.add => {
+                drop(wants.old_row_tables.insert(table.stored_name.clone()))
+            }
             Some(table) if is_all => drop(wants.old_row_tables.remove(&table.stored_name)),
             Some(_) => {}
         }
@@ -33,7 +41,9 @@ impl FirebirdSession {
         capture.writer.sync()?;
 
         Ok(Ok(Vec::from_iter(match table {
-            _ if !is_all => Some(Finding::ok("in Firebird, every change carries its key, or else the whole old row")),
+            _ if !is_all => {
+                Some(Finding::ok("in Firebird, every change carries its key, or else the whole old row"))
+            }
             Some(Definition { name, key, .. }) if key.is_empty() => {
                 Some(Finding::ok(format!("{name} has no key, so its changes always carry the whole old row")))
             }

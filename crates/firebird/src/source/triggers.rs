@@ -9,15 +9,21 @@ use crate::catalog::{Column, FieldType};
 use crate::names::joined;
 use crate::wire::Facts;
 
-/// It must fire before the application's triggers, which may change the row again. Among those at one position,
-/// Firebird 3 goes by the first four bytes of the name read backwards, and later versions by the alphabet.
-pub const PREFIX: &str = "A$$$ROWCAST_";
+/// It must fire before the application's triggers, which may change the row again. No order is promised
+/// within a position, but Firebird 3 goes by the name's first byte, and then by its next four read backwards.
+pub const PREFIX: &str = "A$$$$ROWCAST_";
 pub const DDL_TRIGGER: &str = "ROWCAST$ALTER";
 /// Of the session variables in which a connection that is older than a trigger counts its firings.
 pub const COUNTER_PREFIX: &str = "ROWCAST$";
 
 pub fn name(layout: i64) -> String {
     format!("{PREFIX}{layout}")
+}
+
+/// Whether a trigger of this name at position 0 may fire before ours.
+pub fn may_fire_earlier(name: &str, facts: Facts) -> bool {
+    let (first, fifth) = (name.bytes().next().unwrap_or(0), name.bytes().nth(4).unwrap_or(b' '));
+    facts.format > 12 || (first, fifth) <= (b'A', b'$')
 }
 
 pub struct Trigger<'a> {
@@ -35,7 +41,9 @@ impl Trigger<'_> {
         let Self { layout, definition, horizon, .. } = *self;
         let whole = Image::whole(definition);
         let (condition, old) = match self.logs_old_rows || definition.key.is_empty() {
-            true => ("NOT INSERTING".into(), self.write("OLD", &whole, ("DELETING", op::DELETE_ROW, op::OLD_ROW))),
+            true => {
+                ("NOT INSERTING".into(), self.write("OLD", &whole, ("DELETING", op::DELETE_ROW, op::OLD_ROW)))
+            }
             false => (
                 format!("DELETING OR (UPDATING AND ({}))", self.has_new_key()),
                 self.write("OLD", &Image::key(definition), ("DELETING", op::DELETE_KEY, op::OLD_KEY)),
@@ -98,7 +106,8 @@ END",
             };
             format!("    IF ({value} IS NOT NULL) THEN {}\n", self.insert(&op, number, ", LARGE", &bytes))
         };
-        let packed = (image.blobs.len()..).zip(&image.packed).map(|(number, part)| self.pack(side, &op, number, part));
+        let packed =
+            (image.blobs.len()..).zip(&image.packed).map(|(number, part)| self.pack(side, &op, number, part));
         image.blobs.iter().enumerate().map(blob).chain(packed).collect()
     }
 
@@ -106,7 +115,9 @@ END",
         let mut sql = String::from("    PACKED = '';\n");
         for &place in &part.values {
             let value = self.bytes_of(side, &self.definition.columns[place]);
-            sql += &format!("    ONE = {value}; PACKED = PACKED || COALESCE(OCTET_LENGTH(ONE) || ';' || ONE, ';');\n");
+            sql += &format!(
+                "    ONE = {value}; PACKED = PACKED || COALESCE(OCTET_LENGTH(ONE) || ';' || ONE, ';');\n"
+            );
         }
         let (mut columns, mut values) = (String::from(", PACKED"), String::from(", :PACKED"));
         if part.most_bytes > INLINE_BYTES {
@@ -156,25 +167,33 @@ fn needs_conversion(column: &Column) -> bool {
     column.charset.as_deref().is_some_and(|charset| !["NONE", "UTF8"].contains(&charset))
 }
 
-/// Firebird refuses to drop or rename a column that a trigger names. This empties ours first, in the same
-/// transaction, and a reader then makes a new one.
+/// Firebird refuses to drop or rename a column that a trigger names. This empties ours first, and a reader then
+/// makes a new one. A rename needs that committed, which would wait for ever on a row that the caller has changed.
 pub fn ddl_trigger() -> String {
+    let has =
+        |words: &str| format!("STATEMENT_TEXT SIMILAR TO '%[^A-Z0-9$#_]({words})[^A-Z0-9$#_]%' ESCAPE '#'");
     format!(
         "CREATE TRIGGER {DDL_TRIGGER} ACTIVE BEFORE ALTER TABLE POSITION 0 AS
-DECLARE OURS VARCHAR(63);
-DECLARE IS_IN_THE_WAY SMALLINT = 1;
+DECLARE STATEMENT_TEXT VARCHAR(4000) CHARACTER SET UTF8 = ' DROP ';
+DECLARE EMPTYING VARCHAR(200);
+DECLARE IS_UNTOUCHED SMALLINT;
 BEGIN
   BEGIN
-    IS_IN_THE_WAY = IIF(REPLACE(REPLACE(REPLACE(UPPER(RDB$GET_CONTEXT('DDL_TRIGGER', 'SQL_TEXT')),
-      'DROP CONSTRAINT ', ' '), 'DROP DEFAULT', ' '), 'DROP NOT ', ' ')
-      SIMILAR TO '%[^[:ALNUM:]$#_](DROP|TO|TYPE)[^[:ALNUM:]$#_]%' ESCAPE '#', 1, 0);
+    STATEMENT_TEXT = REPLACE(REPLACE(REPLACE(UPPER(RDB$GET_CONTEXT('DDL_TRIGGER', 'SQL_TEXT')),
+      'DROP CONSTRAINT ', ' '), 'DROP DEFAULT', ' '), 'DROP NOT ', ' ');
     WHEN ANY DO BEGIN END
   END
-  IF (IS_IN_THE_WAY = 1) THEN
-    FOR SELECT RDB$TRIGGER_NAME FROM RDB$TRIGGERS WHERE RDB$TRIGGER_NAME STARTING WITH '{PREFIX}'
-      AND RDB$RELATION_NAME = RDB$GET_CONTEXT('DDL_TRIGGER', 'OBJECT_NAME') INTO :OURS
-    DO EXECUTE STATEMENT 'ALTER TRIGGER ' || OURS || ' INACTIVE AS BEGIN END';
+  IF ({is_in_the_way}) THEN
+    FOR SELECT 'ALTER TRIGGER ' || t.RDB$TRIGGER_NAME || ' INACTIVE AS BEGIN END',
+      IIF(CURRENT_TRANSACTION IN (t.RDB$RECORD_VERSION, r.RDB$RECORD_VERSION), 0, 1)
+    FROM RDB$TRIGGERS t JOIN RDB$RELATIONS r ON r.RDB$RELATION_NAME = t.RDB$RELATION_NAME
+    WHERE t.RDB$TRIGGER_NAME STARTING WITH '{PREFIX}'
+      AND t.RDB$RELATION_NAME = RDB$GET_CONTEXT('DDL_TRIGGER', 'OBJECT_NAME') INTO :EMPTYING, :IS_UNTOUCHED
+    DO IF (IS_UNTOUCHED = 1 AND {is_rename}) THEN EXECUTE STATEMENT EMPTYING WITH AUTONOMOUS TRANSACTION;
+    ELSE EXECUTE STATEMENT EMPTYING;
   WHEN ANY DO BEGIN END
-END"
+END",
+        is_in_the_way = has("DROP|TO|TYPE"),
+        is_rename = has("TO"),
     )
 }

@@ -21,6 +21,8 @@ pub fn push(row: &mut RowWriter<'_>, column: &Column, datum: &Datum) {
         Datum::Binary(bytes) => row.push(Value::Binary(bytes)),
         Datum::Timestamp(moment) => row.push(Value::Text(moment.to_string().as_bytes())),
         Datum::Instant(moment) => row.push(Value::Text(format!("{moment}Z").as_bytes())),
-        Datum::Number { .. } | Datum::Date(_) | Datum::Time(_) => row.push(Value::Text(datum.to_string().as_bytes())),
+        Datum::Number { .. } | Datum::Date(_) | Datum::Time(_) => {
+            row.push(Value::Text(datum.to_string().as_bytes()))
+        }
     }
 }

@@ -52,7 +52,8 @@ impl Watch {
 
     /// Whether a snapshot of the table can be read now.
     pub fn is_ready(&self, table: &str) -> bool {
-        self.covered_schema == self.seen_schema && self.coverage.get(table).is_none_or(|cover| cover.doubts.is_settled())
+        self.covered_schema == self.seen_schema
+            && self.coverage.get(table).is_none_or(|cover| cover.doubts.is_settled())
     }
 
     /// Has the next `follow` go through every table, as when what readers want has changed.
@@ -65,13 +66,19 @@ impl Watch {
     }
 
     /// Does what is due, or everything if it `is_urgent`. Returns whether the coverage has changed.
-    pub fn follow(&mut self, connection: &mut Connection, capture: &mut Capture, is_urgent: bool) -> Result<bool> {
+    pub fn follow(
+        &mut self,
+        connection: &mut Connection,
+        capture: &mut Capture,
+        is_urgent: bool,
+    ) -> Result<bool> {
         let mut has_changed = false;
         if is_urgent || self.schema_at.elapsed() >= SCHEMA_EVERY {
             self.follow_schema(connection, is_urgent)?;
             let stamp = stamp(connection, &["ROWCAST$TABLES"])?;
             if stamp != self.coverage_stamp {
-                (self.coverage, self.coverage_stamp, has_changed) = (reading(connection, coverage::load)?, stamp, true);
+                (self.coverage, self.coverage_stamp, has_changed) =
+                    (reading(connection, coverage::load)?, stamp, true);
             }
         }
         if self.is_settled() {
@@ -79,8 +86,11 @@ impl Watch {
         }
         let every = if self.is_settled() { OLD_CONNECTIONS_EVERY } else { UNSETTLED_EVERY };
         let is_new = self.ours().any(|cover| !cover.doubts.has_looked);
-        if (is_urgent || is_new || self.looked_at.elapsed() >= every) && self.ours().any(|cover| cover.doubts.needs_watching()) {
-            (self.coverage, self.looked_at, has_changed) = (coverage::look(connection)?, Instant::now(), true);
+        if (is_urgent || is_new || self.looked_at.elapsed() >= every)
+            && self.ours().any(|cover| cover.doubts.needs_watching())
+        {
+            (self.coverage, self.looked_at, has_changed) =
+                (coverage::look(connection)?, Instant::now(), true);
         }
         for cover in self.ours().filter(|_| has_changed) {
             let is_worth_telling = cover.doubts.is_settled() || self.settled_at.elapsed() >= WARN_AFTER;
@@ -110,7 +120,9 @@ fn schema_stamp(connection: &mut Connection) -> Result<Datum> {
 
 /// Changes with any row of the tables.
 fn stamp(connection: &mut Connection, tables: &[&str]) -> Result<Datum> {
-    let sum = |table| format!("(SELECT COUNT(*) || '/' || COALESCE(SUM(RDB$RECORD_VERSION), 0) || ' ' FROM {table})");
+    let sum = |table| {
+        format!("(SELECT COUNT(*) || '/' || COALESCE(SUM(RDB$RECORD_VERSION), 0) || ' ' FROM {table})")
+    };
     let sql = format!("SELECT {} FROM RDB$DATABASE", crate::names::joined(tables.iter().map(sum), " || "));
     reading(connection, |connection| Ok(connection.value(&sql, &[])?))
 }

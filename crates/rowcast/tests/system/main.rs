@@ -1,10 +1,29 @@
 //! Tests of the built binary against real databases. They are one program, so that they link once and
 //! share their servers.
 
+/// Makes a test of each story for each engine as a source.
+macro_rules! on_each_engine {
+    ($($story:ident),+ $(,)?) => {
+        on_each_engine!(@engine postgres, Postgres, $($story),+);
+        on_each_engine!(@engine sqlite, Sqlite, $($story),+);
+        on_each_engine!(@engine firebird, Firebird, $($story),+);
+    };
+    (@engine $name:ident, $engine:ident, $($story:ident),+) => {
+        mod $name {
+            use crate::support::tree::{Engine, SiteDb};
+            $(#[test]
+            fn $story() {
+                super::$story(&SiteDb::new(Engine::$engine));
+            })+
+        }
+    };
+}
+
 mod command_line;
 mod conformance;
 mod debezium;
 mod exclusions;
+mod firebird_source;
 mod http_port;
 mod mysql_sink;
 mod mysql_site;

@@ -11,8 +11,10 @@ use crate::rows::{self, Rows};
 use crate::server::PASSWORD;
 use crate::sql;
 
+const READ_COMMITTED: TrIsolationLevel = TrIsolationLevel::ReadCommited(TrRecordVersion::RecordVersion);
+
 /// In UTF8, and in the database's dialect. A statement is a snapshot transaction of its own, unless it stands
-/// between `BEGIN` (or `BEGIN READ COMMITTED`) and `COMMIT` or `ROLLBACK`.
+/// between `BEGIN` (or `BEGIN READ COMMITTED`) and `COMMIT` or `ROLLBACK`. DDL is read committed, as in `isql`.
 ///
 /// The client reads NUMERIC through a float, gives TIME today's date, and fails on OCTETS: cast the first two
 /// to VARCHAR and the last to BLOB. A DATE, and a TIMESTAMP at midnight, are given with no time.
@@ -77,13 +79,14 @@ impl FirebirdSession {
         if is("BEGIN") {
             self.begin(TrIsolationLevel::Concurrency)?;
         } else if is("BEGIN READ COMMITTED") {
-            self.begin(TrIsolationLevel::ReadCommited(TrRecordVersion::RecordVersion))?;
+            self.begin(READ_COMMITTED)?;
         } else if is("COMMIT") || is("ROLLBACK") {
             self.end(if is("COMMIT") { TrOp::Commit } else { TrOp::Rollback })?;
         } else if self.is_in_transaction() {
             return self.execute(sql, parameters);
         } else {
-            self.begin(TrIsolationLevel::Concurrency)?;
+            let is_ddl = ["CREATE", "ALTER", "DROP"].iter().any(|word| sql.starts_with(word));
+            self.begin(if is_ddl { READ_COMMITTED } else { TrIsolationLevel::Concurrency })?;
             let rows = self.execute(sql, parameters);
             self.end(if rows.is_ok() { TrOp::Commit } else { TrOp::Rollback })?;
             return rows;

@@ -1,3 +1,4 @@
 //! What every engine must do alike, and all four together.
 
+mod capture;
 mod sql;

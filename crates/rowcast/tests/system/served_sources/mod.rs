@@ -2,5 +2,5 @@
 
 mod postgres_source;
 mod reader;
-mod scenarios;
+pub mod scenarios;
 mod sqlite_source;

@@ -7,13 +7,23 @@ use serde_json::{Value, json};
 
 use super::reader::{Reader, SOURCE, current_scn, serve, wait_for_source};
 use crate::support::events::{changes, on_table, pluck, text, with_op};
+use crate::support::spelling::counting;
+use crate::support::tree::SiteDb;
 use crate::support::wait::wait_until;
 
 const SMALL_PIECES: &str = "snapshot_rows = 40";
 
-pub trait Engine: Sync {
-    const SCHEMA: &str;
+on_each_engine!(
+    current_scn_parts_earlier_commits_from_later_ones,
+    snapshots_reach_only_the_streams_that_asked,
+    a_snapshot_resumes_after_a_kill,
+    ddl_in_the_middle_of_a_snapshot_leaves_every_stream_whole,
+    a_snapshot_of_a_table_just_made_reaches_a_stream_just_made,
+    a_transaction_past_the_size_threshold_is_spilled,
+);
 
+pub trait Engine: Sync {
+    fn schema(&self) -> &str;
     fn url(&self) -> String;
     /// A connection that runs SQL.
     fn connect(&self) -> Box<dyn FnMut(&str) + '_>;
@@ -26,15 +36,35 @@ pub trait Engine: Sync {
     }
 
     fn fill(&self, table: &str, rows: u32) {
-        self.run(&format!(
-            "WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < {rows})
-             INSERT INTO {table} SELECT i, 0 FROM s"
-        ));
+        self.run(&format!("INSERT INTO {table} {} SELECT i, 0 FROM s ORDER BY i", counting("i", rows)));
     }
 
     #[track_caller]
     fn assert_copied(&self, reader: &Reader, tables: &[&str]) {
-        tables.iter().for_each(|table| reader.replay.assert_table(Self::SCHEMA, table, &self.rows(table)));
+        tables.iter().for_each(|table| reader.replay.assert_table(self.schema(), table, &self.rows(table)));
+    }
+}
+
+impl Engine for SiteDb {
+    fn schema(&self) -> &str {
+        self.schema()
+    }
+
+    fn url(&self) -> String {
+        self.url()
+    }
+
+    fn connect(&self) -> Box<dyn FnMut(&str) + '_> {
+        let mut session = self.session();
+        Box::new(move |sql| session.run(sql))
+    }
+
+    fn rows(&self, table: &str) -> Vec<Value> {
+        self.numbers_as_json(table, &["id", "n", "added"])
+    }
+
+    fn cover_keyless(&self, table: &str) {
+        self.log_whole_rows(table);
     }
 }
 
@@ -79,8 +109,12 @@ pub fn snapshotted(events: &[Value]) -> Vec<&str> {
     tables
 }
 
+fn current_scn_parts_earlier_commits_from_later_ones(engine: &impl Engine) {
+    current_scn_parts_commits(engine, "");
+}
+
 /// `prelude` goes before each write.
-pub fn current_scn_parts_earlier_commits_from_later_ones(engine: &impl Engine, prelude: &str) {
+pub fn current_scn_parts_commits(engine: &impl Engine, prelude: &str) {
     engine.run("CREATE TABLE t (id int PRIMARY KEY)");
     let served = serve(&engine.url(), "");
     let (mut reader, mut run) = (Reader::start(&served, "s"), engine.connect());

@@ -103,10 +103,12 @@ fn firebird_rows(session: &mut FirebirdSession, sql: &str) -> Result<Rows, Strin
     for statement in respell(Engine::Firebird, sql) {
         // DDL takes effect at its commit.
         let is_ddl = ["CREATE", "ALTER", "DROP"].iter().any(|word| statement.starts_with(word));
-        let more = if is_ddl && session.is_in_transaction() { "; COMMIT; BEGIN" } else { "" };
-        all.extend(
-            session.try_rows(&(statement + more)).inspect_err(|_| drop(session.try_rows("ROLLBACK")))?,
-        );
+        let statement = if is_ddl && session.is_in_transaction() {
+            format!("COMMIT; {statement}; BEGIN")
+        } else {
+            statement
+        };
+        all.extend(session.try_rows(&statement).inspect_err(|_| drop(session.try_rows("ROLLBACK")))?);
     }
     // Literals are CHAR, which is padded.
     all.iter_mut().flatten().flatten().for_each(|text| text.truncate(text.trim_end_matches(' ').len()));

@@ -203,6 +203,30 @@ impl SiteDb {
         self.session().number(sql)
     }
 
+    /// The rows of a table of whole numbers, as events show them. `columns` may name more than it has.
+    #[track_caller]
+    pub fn numbers_as_json(&self, table: &str, columns: &[&str]) -> Vec<Value> {
+        let number = |text: Option<String>| Value::from(text.map(|text| text.parse::<i64>().unwrap()));
+        let object = |row: Vec<_>| columns.iter().copied().zip(row.into_iter().map(number)).collect();
+        self.rows(&format!("SELECT * FROM {table}")).into_iter().map(object).collect()
+    }
+
+    /// What events call the schema of its tables.
+    pub fn schema(&self) -> &str {
+        match &self.0 {
+            Storage::Sqlite(_) | Storage::Firebird(_) => "main",
+            Storage::Postgres(_) => "public",
+            Storage::Mysql(database) => &database.name,
+        }
+    }
+
+    /// Updates and deletes of a table with no key then have their old rows.
+    pub fn log_whole_rows(&self, table: &str) {
+        if self.engine() == Engine::Postgres {
+            self.run(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL"));
+        }
+    }
+
     /// `rowcast WORDS... URL MORE...`
     pub fn command(&self, words: &[&str], more: &[&str]) -> Launch {
         rowcast(words).args([self.url()]).args(more)

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
 
-use super::scenarios::{self, Engine};
+use super::scenarios::Engine;
 use crate::sqlite_source::harness::{App, connect};
 
 /// An application that threads can share.
@@ -24,7 +24,9 @@ impl SharedApp {
 }
 
 impl Engine for SharedApp {
-    const SCHEMA: &str = "main";
+    fn schema(&self) -> &str {
+        "main"
+    }
 
     fn url(&self) -> String {
         self.app().path.display().to_string()
@@ -38,34 +40,4 @@ impl Engine for SharedApp {
     fn rows(&self, table: &str) -> Vec<Value> {
         self.app().rows(table)
     }
-}
-
-#[test]
-fn current_scn_parts_earlier_commits_from_later_ones() {
-    scenarios::current_scn_parts_earlier_commits_from_later_ones(&SharedApp::new(""), "");
-}
-
-#[test]
-fn snapshots_reach_only_the_streams_that_asked() {
-    scenarios::snapshots_reach_only_the_streams_that_asked(&SharedApp::new(""));
-}
-
-#[test]
-fn a_snapshot_resumes_after_a_kill() {
-    scenarios::a_snapshot_resumes_after_a_kill(&SharedApp::new(""));
-}
-
-#[test]
-fn ddl_in_the_middle_of_a_snapshot_leaves_every_stream_whole() {
-    scenarios::ddl_in_the_middle_of_a_snapshot_leaves_every_stream_whole(&SharedApp::new(""));
-}
-
-#[test]
-fn a_snapshot_of_a_table_just_made_reaches_a_stream_just_made() {
-    scenarios::a_snapshot_of_a_table_just_made_reaches_a_stream_just_made(&SharedApp::new(""));
-}
-
-#[test]
-fn a_transaction_past_the_size_threshold_is_spilled() {
-    scenarios::a_transaction_past_the_size_threshold_is_spilled(&SharedApp::new(""));
 }

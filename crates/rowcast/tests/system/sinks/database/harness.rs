@@ -72,9 +72,7 @@ impl Pair {
 
     /// Updates and deletes of a table with no key then have their old rows.
     pub fn log_whole_rows(&self, table: &str) {
-        if self.from.engine() == Engine::Postgres {
-            self.from.run(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL"));
-        }
+        self.from.log_whole_rows(table);
     }
 
     /// PostgreSQL then leaves `large_text` out of updates that do not change it.
