@@ -16,8 +16,6 @@ const GENERATORS: [&str; 2] = ["ROWCAST$ID", "ROWCAST$UNTIL"];
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 const DROP_PATIENCE: Duration = Duration::from_secs(2);
 pub const BRIEF_WAIT: Options = Options { lock_seconds: 1, ..Options::SNAPSHOT };
-/// A wait for a table that is in use would hold up those who come after.
-const NO_WAIT: Options = Options { lock_seconds: 0, ..Options::SNAPSHOT };
 
 pub fn reading<T>(connection: &mut Connection, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
     connection.transact(Options::READ_ONLY_SNAPSHOT, work)
@@ -187,7 +185,7 @@ pub fn drop_all(connection: &mut Connection, stop: &StopFlag) -> Result<Vec<Stri
             if installation(connection)?.is_some() {
                 Ok(false)
             } else {
-                connection.transact(NO_WAIT, drop_all).map(|()| true)
+                connection.transact(BRIEF_WAIT, drop_all).map(|()| true)
             }
         };
         if !retrying(DROP_PATIENCE, attempt)

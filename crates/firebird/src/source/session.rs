@@ -62,12 +62,12 @@ impl FirebirdSession {
         let mut session = Self {
             connection: Connection::connect(&config, &capture.stop)?,
             lease: (!is_durable).then(|| Lease::keep(Arc::clone(&config), reader.clone())).transpose()?,
+            watch: Watch::new(Arc::clone(&config), definition::resolve(&capture.settings.filter)),
             config,
             reader,
             is_durable,
             is_registered: false,
             resume: Resume::default(),
-            watch: Watch::new(definition::resolve(&capture.settings.filter)),
             tables: KnownTables::default(),
             old_filter: None,
             backlog: None,

@@ -1,12 +1,14 @@
 //! When to look at the schema and at the other connections, and what was last seen.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowcast_capture::Capture;
-use rowcast_model::{Filter, Result};
+use rowcast_capture::{Capture, StopFlag};
+use rowcast_model::{ErrorKind, Filter, Result};
 
 use super::coverage::{self, Cover, Coverage};
 use super::objects::reading;
+use crate::config::Config;
 use crate::wire::{Connection, Datum};
 
 const SCHEMA_EVERY: Duration = Duration::from_secs(1);
@@ -15,7 +17,11 @@ const OLD_CONNECTIONS_EVERY: Duration = Duration::from_secs(5);
 /// So that every short transaction at the start does not draw a warning.
 const WARN_AFTER: Duration = Duration::from_secs(1);
 
+/// The application may change a table while its trigger is made.
+const RETRIES: u32 = 3;
+
 pub struct Watch {
+    config: Arc<Config>,
     pub filter: Filter,
     pub coverage: Coverage,
     /// The schema that the triggers fit, and the one last seen.
@@ -28,9 +34,10 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(filter: Filter) -> Self {
+    pub fn new(config: Arc<Config>, filter: Filter) -> Self {
         let now = Instant::now();
         Self {
+            config,
             filter,
             coverage: Coverage::new(),
             covered_schema: Datum::Null,
@@ -74,7 +81,7 @@ impl Watch {
     ) -> Result<bool> {
         let mut has_changed = false;
         if is_urgent || self.schema_at.elapsed() >= SCHEMA_EVERY {
-            self.follow_schema(connection, is_urgent)?;
+            self.follow_schema(connection, &capture.stop, is_urgent)?;
             let stamp = stamp(connection, &["ROWCAST$TABLES"])?;
             if stamp != self.coverage_stamp {
                 (self.coverage, self.coverage_stamp, has_changed) =
@@ -101,10 +108,22 @@ impl Watch {
     }
 
     /// A new trigger in the middle of a migration could collide with it, so this waits until the schema is at rest.
-    fn follow_schema(&mut self, connection: &mut Connection, is_urgent: bool) -> Result<()> {
+    fn follow_schema(&mut self, connection: &mut Connection, stop: &StopFlag, is_urgent: bool) -> Result<()> {
         let mut stamp = schema_stamp(connection)?;
         if stamp != self.covered_schema && (is_urgent || stamp == self.seen_schema) {
-            while coverage::renew(connection)? {
+            let (mut is_stale, mut failures) = (!self.seen_schema.is_null(), 0);
+            loop {
+                // A connection that met a table during its change may go on seeing the old columns.
+                if is_stale {
+                    *connection = Connection::connect(&self.config, stop)?;
+                }
+                is_stale = match coverage::renew(connection) {
+                    Ok(false) => break,
+                    Ok(true) => false,
+                    Err(error) if error.kind == ErrorKind::Failed && failures < RETRIES => true,
+                    Err(error) => return Err(error),
+                };
+                failures += u32::from(is_stale);
                 stamp = schema_stamp(connection)?;
             }
             self.covered_schema = stamp.clone();

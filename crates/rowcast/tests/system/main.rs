@@ -6,6 +6,7 @@ macro_rules! on_each_engine {
     ($($story:ident),+ $(,)?) => {
         on_each_engine!(@engine postgres, Postgres, $($story),+);
         on_each_engine!(@engine sqlite, Sqlite, $($story),+);
+        on_each_engine!(@engine mysql, Mysql, $($story),+);
         on_each_engine!(@engine firebird, Firebird, $($story),+);
     };
     (@engine $name:ident, $engine:ident, $($story:ident),+) => {

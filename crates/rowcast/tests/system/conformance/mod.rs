@@ -2,3 +2,4 @@
 
 mod capture;
 mod sql;
+mod tree;

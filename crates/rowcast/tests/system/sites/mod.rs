@@ -25,7 +25,7 @@ mod cleanup;
 mod conflicts;
 pub mod harness;
 mod journal;
-mod load;
+pub mod load;
 mod membership;
 mod parking;
 mod restore;

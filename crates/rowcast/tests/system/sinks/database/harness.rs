@@ -106,7 +106,7 @@ pub fn large_text(letter: &str) -> String {
 
 /// What follows `INSERT INTO t`, for rows whose values are made of `i`, from 1 to `count`.
 pub fn series(count: u32, values: &str) -> String {
-    format!("{} SELECT {values} FROM s ORDER BY i", counting("i", count))
+    format!("{} SELECT {values} FROM s ORDER BY s.i", counting("i", count))
 }
 
 /// Calls each of `others` again and again, on a thread of its own, for as long as `work` takes.
