@@ -65,7 +65,7 @@ impl Source for FirebirdSource {
 
     fn uninstall(&self, stop: &StopFlag) -> Result<Vec<String>> {
         let connection = &mut Connection::connect(&self.0, stop)?;
-        objects::remove(connection, stop)
+        Ok([crate::sink::uninstall(connection)?, objects::remove(connection, stop)?].concat())
     }
 
     fn forget(&self, log: LogId, stop: &StopFlag) -> Result<()> {

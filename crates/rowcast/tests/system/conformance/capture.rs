@@ -82,8 +82,12 @@ fn a_random_workload_is_replayed_through_kills_and_a_snapshot(db: &SiteDb) {
     for table in ["accounts", "entries"] {
         replay.assert_table(db.schema(), table, &db.numbers_as_json(table, &["id", "n"]));
     }
-    let events: BTreeMap<&str, &Value> =
-        outputs.iter().flat_map(|output| &output.events).filter(|event| ["insert", "commit"].contains(&text(event, "op"))).map(|e| (text(e, "position"), e)).collect();
+    let events: BTreeMap<&str, &Value> = outputs
+        .iter()
+        .flat_map(|output| &output.events)
+        .filter(|event| ["insert", "commit"].contains(&text(event, "op")))
+        .map(|e| (text(e, "position"), e))
+        .collect();
     let mut balance = 0;
     for event in events.into_values() {
         match (text(event, "op"), text(event, "table")) {

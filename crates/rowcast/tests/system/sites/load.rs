@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 
 use rowcast_testkit::Database;
 
-use super::harness::{assert_equal, clean_up, joined, numbers};
+use super::harness::{assert_equal, clean_up, numbers};
 use crate::support::tree::{Engine, SiteDb};
 
 const DEFAULT_SEED: u64 = 20_260_301;
 const ACCOUNTS_EACH: u32 = 10;
 const SHARED_ROWS: u32 = 3;
-/// Of each edge.
-const KILLS: u32 = 12;
 const KILLS_IN_A_ROW: u32 = 4;
 
 /// Each transfer is also written to a ledger, so a reader can tell one that has arrived in part.
@@ -30,6 +28,16 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
+fn upsert(engine: Engine, row: &str) -> String {
+    match engine {
+        Engine::Sqlite | Engine::Postgres => {
+            format!("INSERT INTO {row} ON CONFLICT (id) DO UPDATE SET note = excluded.note")
+        }
+        Engine::Mysql => format!("INSERT INTO {row} ON DUPLICATE KEY UPDATE note = VALUES(note)"),
+        Engine::Firebird => format!("UPDATE OR INSERT INTO {row}"),
+    }
+}
+
 /// Returns how many transfers it made.
 fn write(site: &SiteDb, owner: u32, writer: u32, seed: u64, stop: &AtomicBool) -> i64 {
     let (mut random, mut session) =
@@ -42,9 +50,7 @@ fn write(site: &SiteDb, owner: u32, writer: u32, seed: u64, stop: &AtomicBool) -
         let (amount, shared) = (random.i32(-50..50), random.u32(1..=SHARED_ROWS));
         let contested = match random.u32(..10) {
             0 => format!("DELETE FROM shared WHERE id = {shared}"),
-            _ => format!(
-                "INSERT INTO shared VALUES ({shared}, '{writer}/{made}') ON CONFLICT (id) DO UPDATE SET note = excluded.note"
-            ),
+            _ => upsert(site.engine(), &format!("shared VALUES ({shared}, '{writer}/{made}')")),
         };
         let started = Instant::now();
         session.run(&format!(
@@ -69,10 +75,10 @@ fn read(site: &SiteDb, total: u32, stop: &AtomicBool) {
     }
 }
 
-fn sync_and_kill(branch: &SiteDb, hq: &SiteDb, seed: u64) {
+fn sync_and_kill(branch: &SiteDb, hq: &SiteDb, kills: u32, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut killed = 0;
-    while killed < KILLS {
+    while killed < kills {
         // A whole sync is timed anew, so that kills fall on all its steps however busy the machine is.
         let started = Instant::now();
         branch.sync(hq);
@@ -91,44 +97,50 @@ fn sync_and_kill(branch: &SiteDb, hq: &SiteDb, seed: u64) {
 
 #[test]
 fn money_adds_up_at_every_site_while_syncs_are_killed_and_all_converge() {
+    converge_under_load([0, 0, 0].map(|parent| (SiteDb::sqlite(), parent)).into(), 12);
+}
+
+/// Below a PostgreSQL central, whose place is 0, each site joins its parent. `kills` is for each edge.
+pub fn converge_under_load(below: Vec<(SiteDb, usize)>, kills: u32) {
     let seed = std::env::var("ROWCAST_SEED").map_or(DEFAULT_SEED, |seed| seed.parse().unwrap());
     println!("ROWCAST_SEED={seed}");
     let hq = SiteDb::in_postgres(Database::dedicated(&[]));
-    let accounts = 4 * ACCOUNTS_EACH;
+    let accounts = (below.len() as u32 + 1) * ACCOUNTS_EACH;
     hq.run(&format!(
         "CREATE TABLE accounts (id int PRIMARY KEY, balance int NOT NULL);
          CREATE TABLE transfers (writer int, number int, payer int REFERENCES accounts, payee int REFERENCES accounts,
                                  amount int, PRIMARY KEY (writer, number));
          CREATE INDEX ON transfers (payer); CREATE INDEX ON transfers (payee);
-         CREATE TABLE shared (id int PRIMARY KEY, note text);
+         CREATE TABLE shared (id int PRIMARY KEY, note varchar(20));
          INSERT INTO accounts SELECT n, 1000 FROM {}",
         numbers(accounts)
     ));
     hq.init(1);
     hq.add_tables(&["--all"]);
-    let branches = [2, 3, 4].map(|id| joined(Engine::Sqlite, id, &hq));
-    let sites: Vec<&SiteDb> = [&hq].into_iter().chain(&branches).collect();
+    let sites: Vec<&SiteDb> = [&hq].into_iter().chain(below.iter().map(|(site, _)| site)).collect();
+    let edges = Vec::from_iter(below.iter().map(|(site, parent)| (site, sites[*parent])));
+    (2..).zip(&edges).for_each(|(id, (site, parent))| drop(site.join(id, parent)));
 
     let (stop, hq) = (&AtomicBool::new(false), &hq);
     let made: i64 = thread::scope(|scope| {
         let guard = StopOnDrop(stop);
         // Central has two, whose commits are not in the order of their journal rows.
-        let writers = (0..).zip([0, 0, 1, 2, 3]).map(|(writer, owner)| {
+        let writers = (0..).zip([0].into_iter().chain(0..sites.len() as u32)).map(|(writer, owner)| {
             let site = sites[owner as usize];
             scope.spawn(move || write(site, owner, writer, seed, stop))
         });
         let writers: Vec<_> = writers.collect();
         sites.iter().for_each(|&site| drop(scope.spawn(move || read(site, accounts * 1000, stop))));
         let syncs: Vec<_> = (seed..)
-            .zip(&branches)
-            .map(|(seed, branch)| scope.spawn(move || sync_and_kill(branch, hq, seed)))
+            .zip(&edges)
+            .map(|(seed, (site, parent))| scope.spawn(move || sync_and_kill(site, parent, kills, seed)))
             .collect();
         syncs.into_iter().for_each(|sync| sync.join().unwrap());
         drop(guard);
         writers.into_iter().map(|writer| writer.join().unwrap()).sum()
     });
 
-    branches.iter().chain(&branches).for_each(|branch| drop(branch.sync(hq)));
+    edges.iter().rev().chain(&edges).for_each(|(site, parent)| drop(site.sync(parent)));
     for site in &sites {
         assert_eq!(site.number("SELECT count(*) FROM transfers"), made);
         assert_eq!((site.number(WRONG_ACCOUNTS), &site.status()["pending"]), (0, &0.into()));
@@ -139,5 +151,5 @@ fn money_adds_up_at_every_site_while_syncs_are_killed_and_all_converge() {
         assert_eq!(site.number("SELECT count(*) FROM REPL$CONFLICT WHERE TABLENAME <> 'shared'"), 0);
     }
     assert!(hq.number("SELECT count(*) FROM REPL$CONFLICT") > 0, "the sites never fought");
-    assert_equal(&branches[0], &branches[2]);
+    assert_equal(sites[1], sites[sites.len() - 1]);
 }

@@ -122,6 +122,9 @@ fn until_no_conflict(sql: &str, mut run: impl FnMut() -> Result<Rows, String>) -
     for _ in 0..if is_one_transaction { 1000 } else { 0 } {
         match run() {
             Err(error) if error.to_lowercase().contains("deadlock") => continue,
+            Err(error) if error.contains("violation of PRIMARY") && error.contains("UPDATE OR INSERT") => {
+                continue;
+            }
             outcome => return outcome,
         }
     }
