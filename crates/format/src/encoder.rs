@@ -58,6 +58,14 @@ pub struct Origin {
     pub database: String,
 }
 
+impl Origin {
+    /// Whether the schema stands for the whole database: an engine with no schemas calls its own `main`, and
+    /// MySQL's are databases.
+    pub fn is_database(&self, schema: &str) -> bool {
+        schema == "main" || (self.engine == "mysql" && schema == self.database)
+    }
+}
+
 /// What a broker is sent. An event makes none, one or several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Message<'a> {

@@ -14,8 +14,9 @@ impl PostgresTarget {
         if self.origin.is_some() {
             return Ok(name.clone());
         }
-        // Engines with no schemas call theirs `main`, and those ignore letter case.
-        let schema = if name.schema == "main" { &self.link.facts.schema } else { &name.schema };
+        let is_default = self.context.origin.is_database(&name.schema);
+        let schema = if is_default { &self.link.facts.schema } else { &name.schema };
+        // Other engines may ignore letter case.
         let (exact, folded) =
             (TableName::new(schema, &name.table), TableName::new(schema, name.table.to_ascii_lowercase()));
         let is_folded = exact != folded

@@ -12,6 +12,7 @@ use rowcast_apply::{
     check_format,
 };
 use rowcast_capture::StopFlag;
+use rowcast_format::Origin;
 use rowcast_model::{Error, ErrorKind, Result, Row, TableName, quote_identifier};
 use rowcast_sinks::{Context, Destination, Sink};
 use rusqlite::{ErrorCode, ffi};
@@ -49,7 +50,8 @@ impl Destination for SqliteDestination {
             .and_then(|database| fire_triggers(&database, false).map(|_| database))
             .map_err(|failure| failure.explain(&self.path))?;
         let (id, stop) = (context.id.clone(), context.stop.clone());
-        let target = SqliteTarget { database, id, stop, mirrors: Mirrors::default() };
+        let target =
+            SqliteTarget { database, id, stop, origin: context.origin.clone(), mirrors: Mirrors::default() };
         Ok(Box::new(DatabaseSink::new(target, &self.settings, context)?))
     }
 }
@@ -81,6 +83,7 @@ struct SqliteTarget {
     database: Database,
     id: String,
     stop: StopFlag,
+    origin: Origin,
     mirrors: Mirrors,
 }
 
@@ -188,10 +191,8 @@ impl Target for SqliteTarget {
 
     fn place(&mut self, name: &TableName) -> Result<TableName> {
         // As `verify` and sites name them.
-        let wanted = match name.schema.as_str() {
-            "main" | "public" => name.table.clone(),
-            schema => format!("{schema}.{}", name.table),
-        };
+        let is_default = name.schema == "public" || self.origin.is_database(&name.schema);
+        let wanted = if is_default { name.table.clone() } else { format!("{}.{}", name.schema, name.table) };
         let sql = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name = ?1 COLLATE NOCASE";
         let present: Option<String> = self.with(|database| database.find(sql, [&wanted]))?;
         Ok(table_name(&present.unwrap_or(wanted)))
