@@ -154,7 +154,7 @@ pub fn of_table(server: &Server, scope: &Scope, name: &TableName, definition: &D
             );
         }
     }
-    for key in definition.cascades.iter().filter(|key| key.acts()) {
+    for key in definition.cascades.iter().filter(|key| key.acts() && !server.ignores_cascades) {
         let (parent, fix) = (
             &key.parent,
             "have the application or a trigger change the child rows, and make the key RESTRICT",
@@ -165,7 +165,9 @@ pub fn of_table(server: &Server, scope: &Scope, name: &TableName, definition: &D
             findings.push(Finding::warning(message).with_fix(format!("capture {parent} too; or {fix}")));
         } else if key.deletes || key.sets_on_delete {
             let message = format!("{lacks}, so each delete from {parent} calls for a snapshot of it");
-            findings.push(Finding::warning(message).with_fix(fix));
+            findings.push(
+                Finding::warning(message).with_fix(format!("{fix}; or put cascades=ignore in the URL")),
+            );
         }
     }
     findings

@@ -15,6 +15,7 @@ fn column_type(column: &Column) -> ColumnType {
     let (details, is_unsigned) = (&column.details, column.type_name.ends_with(" unsigned"));
     match (column.kind, details.base_type.as_str(), is_unsigned) {
         (Kind::Integer, "bigint", true) => TWENTY_DIGITS,
+        (Kind::Integer, "bit", _) if details.precision == Some(1) => ColumnType::Boolean,
         (Kind::Integer, "bit", _) if details.precision == Some(64) => TWENTY_DIGITS,
         (Kind::Integer, "tinyint" | "year", _) | (Kind::Integer, "smallint", false) => {
             ColumnType::Integer { bits: 16 }
@@ -53,7 +54,7 @@ fn portable(value: Value<'_>, _: &Column, kind: ColumnType) -> shared::Value {
         Value::Integer(text) | Value::Float(text) | Value::Text(text) => String::from_utf8_lossy(text),
     };
     let converted = match kind {
-        ColumnType::Integer { .. } => text.parse().ok().map(shared::Value::Integer),
+        ColumnType::Integer { .. } | ColumnType::Boolean => text.parse().ok().map(shared::Value::Integer),
         ColumnType::Float { .. } => text.parse().ok().map(shared::Value::Float),
         ColumnType::Timestamp | ColumnType::TimestampWithZone => {
             Some(shared::Value::Text(text.replace('T', " ").replace('Z', "+00:00")))

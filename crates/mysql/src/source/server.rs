@@ -15,7 +15,7 @@ use crate::wire::{Connection, SqlError, literal, quote_name, unexpected};
 
 const VARIABLES: &str = "'log_bin', 'binlog_format', 'binlog_row_image', 'server_id', 'server_uuid', 'gtid_mode', \
     'lower_case_table_names', 'log_slave_updates', 'log_replica_updates', 'binlog_expire_logs_seconds', \
-    'show_gipk_in_create_table_and_information_schema'";
+    'binlog_order_commits', 'show_gipk_in_create_table_and_information_schema'";
 /// Capture waits for a table's lock in its only thread.
 pub const SHORT_WAITS: &str = "lock_wait_timeout = 1, sql_mode = 'ALLOW_INVALID_DATES'";
 
@@ -28,6 +28,7 @@ pub struct Server {
     pub user: String,
     /// The URL's, as the server stores its name.
     pub database: Option<String>,
+    pub ignores_cascades: bool,
     /// Of the binlog file that is being read: its name without the number, and when it was begun.
     pub stem: String,
     pub file_time: Option<u32>,
@@ -67,6 +68,7 @@ impl Server {
             variables,
             identity,
             database,
+            ignores_cascades: config.ignores_cascades,
             stem: String::new(),
             file_time: None,
         })

@@ -6,6 +6,7 @@ use crate::wire::Input;
 
 /// A statement, with the settings of the session that ran it.
 pub struct Query<'a> {
+    pub session: u32,
     pub has_failed: bool,
     pub database: &'a [u8],
     pub sql: Cow<'a, [u8]>,
@@ -20,15 +21,14 @@ pub struct Settings {
 
 impl<'a> Query<'a> {
     #[inline]
-    pub fn parse(body: &'a [u8], is_compressed: bool) -> Option<Self> {
-        // After the thread and the time that it took.
-        let mut body = body.get(8..)?;
+    pub fn parse(mut body: &'a [u8], is_compressed: bool) -> Option<Self> {
+        let (session, _seconds_taken) = (body.take_u32()?, body.take_u32()?);
         let (database_bytes, error, settings_bytes) = (body.take_u8()?, body.take_u16()?, body.take_u16()?);
         let (settings, database) =
             (body.take_bytes(settings_bytes.into())?, body.take_bytes(database_bytes.into())?);
         let sql = body.get(1..)?;
         let sql = if is_compressed { Cow::Owned(inflate(sql)?) } else { Cow::Borrowed(sql) };
-        Some(Self { has_failed: error != 0, database, sql, settings })
+        Some(Self { session, has_failed: error != 0, database, sql, settings })
     }
 
     /// Servers write these before any setting of their own.

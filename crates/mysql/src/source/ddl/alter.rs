@@ -217,12 +217,8 @@ impl Plan {
         }
         new.columns.extend(self.kept.into_iter().flatten());
         for (old_place, written) in self.written {
-            // A new expression or counter may give every row a new value.
-            let was_counted =
-                old_place.is_none_or(|place| old.columns[place].default == written.column.default);
-            let is_stored = written.column.generated == Some(Generated::Stored);
-            if old_place.is_some() && (is_stored || (written.is_counted && !was_counted)) {
-                self.rewrite = Some(format!("the column {:?} was computed anew", written.column.name));
+            if is_computed_anew(&written, old_place.map(|place| &old.columns[place])) {
+                self.rewrite = Some(format!("the server has computed the column {:?}", written.column.name));
             }
             place(&mut new, old_place.is_some(), &written, context)?;
             if written.is_key {
@@ -299,4 +295,19 @@ fn rewritten(column: &ColumnDefinition, old: &Definition, context: Context<'_>) 
         // Outside strict mode, NULL becomes a zero.
         && (was.is_required || !column.is_required || context.has_mode(STRICT));
     (!is_kept).then(|| format!("the column {name:?} changed its type"))
+}
+
+/// An expression is not kept, so any may be a new one. With `explicit_defaults_for_timestamp` off, a
+/// `TIMESTAMP` is filled unasked.
+fn is_computed_anew(written: &WrittenColumn, old: Option<&ColumnDefinition>) -> bool {
+    let column = &written.column;
+    let may_be_filled = matches!(column.data_type, DataType::Timestamp(_)) && !written.says_null;
+    match old {
+        None => may_be_filled,
+        Some(old) => {
+            column.generated == Some(Generated::Stored)
+                || (written.is_counted && old.default != column.default)
+                || (may_be_filled && !old.is_required)
+        }
+    }
 }

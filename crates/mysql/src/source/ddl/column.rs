@@ -37,6 +37,8 @@ pub struct WrittenColumn {
     /// `AUTO_INCREMENT`.
     pub is_counted: bool,
     pub is_versioned: bool,
+    /// It says `NULL`, and does not leave that to the server.
+    pub says_null: bool,
     pub foreign_key: Option<ForeignKey>,
     pub place: Option<Place>,
 }
@@ -89,6 +91,7 @@ pub fn parse(mut tokens: Tokens<'_>, database: &str) -> Option<WrittenColumn> {
         is_unique: false,
         is_counted: written.is_serial,
         is_versioned: false,
+        says_null: false,
         foreign_key: None,
         place: None,
     };
@@ -119,7 +122,7 @@ fn attribute(tokens: &mut Tokens<'_>, parsed: &mut WrittenColumn, database: &str
             }
         }
         "not" if tokens.eat("NULL") => column.is_required = true,
-        "null" => column.is_required = false,
+        "null" => (column.is_required, parsed.says_null) = (false, true),
         "default" => column.default = default(tokens, &column.data_type)?,
         "on" if tokens.eat("UPDATE") => default(tokens, &column.data_type).map(drop)?,
         "auto_increment" | "serial" => {

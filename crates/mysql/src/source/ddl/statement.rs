@@ -96,7 +96,9 @@ fn read(mut tokens: Tokens<'_>) -> Option<Statement<'_>> {
     while tokens.eat("SET STATEMENT") {
         tokens.skip_past("FOR");
     }
-    if tokens.is_at_end() || tokens.sees_any(&IDLE_OPENINGS) {
+    // MariaDB runs the statement that it is asked to analyze.
+    let is_run = tokens.sees("ANALYZE") && !tokens.has("TABLE") && !tokens.has("TABLES");
+    if tokens.is_at_end() || (tokens.sees_any(&IDLE_OPENINGS) && !is_run) {
         return Some(Statement::Idle);
     }
     Some(match tokens.keyword()?.as_str() {
@@ -158,7 +160,7 @@ fn definition<'a>(mut tokens: Tokens<'a>, verb: &'static str) -> Option<Statemen
         } else if tokens.eat("DEFINER") {
             tokens.setting()?;
             tokens.group();
-            if tokens.eat_symbol('@') {
+            while tokens.eat_symbol('@') || tokens.eat_symbol('.') {
                 tokens.take();
             }
         } else if !tokens.eat_any(&MODIFIERS) {

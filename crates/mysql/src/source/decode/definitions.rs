@@ -1,12 +1,12 @@
 //! Applies DDL to the history, and logs its events.
 
-use rowcast_capture::Capture;
+use rowcast_capture::{Capture, Level};
 use rowcast_model::{Ddl, Result, TableName};
 
 use super::Decoder;
 use crate::source::ddl::{self, Altered, Created, Statement, Tokens};
-use crate::source::lost_reasons;
 use crate::source::schema::{Definition, Entry, Oddity};
+use crate::source::{check, lost_reasons};
 
 /// One statement.
 pub struct Applying<'a> {
@@ -203,6 +203,10 @@ impl Applying<'_> {
         if !self.decoder.history.get(name).is_some_and(Entry::is_captured) {
             return Ok(());
         }
+        let Decoder { server, scope, history, .. } = &*self.decoder;
+        let findings = history.get(name).map(|entry| check::of_table(server, scope, name, &entry.definition));
+        let warnings = findings.into_iter().flatten().filter(|finding| finding.level == Level::Warning);
+        warnings.for_each(|warning| self.capture.warn_once(warning));
         // Making the shape tells the log which of the columns are excluded.
         let shape = self.decoder.history.shape(name, &mut self.capture.writer)?;
         self.log(command, &name.schema, Some(name), former)?;

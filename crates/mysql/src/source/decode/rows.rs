@@ -15,6 +15,8 @@ use crate::source::{check, lost_reasons};
 use crate::wire::Input;
 
 const TABLE_NUMBER_BYTES: usize = 6;
+/// If the server describes a table in the same way again and again, one more snapshot would not help.
+const MOST_MISFITS: u8 = 2;
 const NO_FOREIGN_KEY_CHECKS: u16 = 2;
 
 /// What a table's number in the binlog stands for.
@@ -86,13 +88,15 @@ impl Decoder {
 
     /// The binlog contradicts the table's definition.
     fn doubt(&mut self, name: &TableName) -> Result<()> {
-        if self.history.get(name).is_some_and(|entry| entry.is_confirmed && !entry.is_lost) {
+        let Some(entry) = self.history.get(name).filter(|entry| !entry.is_lost) else { return Ok(()) };
+        if entry.misfits >= MOST_MISFITS {
             let cause =
                 format!("the rows of {name} near {} do not fit what the server says of the table", self.at);
             return Err(Error::failed(cause).with_fix(
                 "exclude the table; if it dates from an old server, rebuild it meanwhile with ALTER TABLE ... FORCE",
             ));
         }
+        self.history.edit(name, |entry| entry.misfits += 1);
         self.history.lose(name, lost_reasons::MISFIT);
         self.spoil_window();
         Ok(())
@@ -116,7 +120,7 @@ impl Decoder {
             None if group.is_wanted && number & 0xff_ffff != 0xff_ffff => return Err(self.damaged()),
             _ => return Ok(()),
         };
-        let cascades = flags & NO_FOREIGN_KEY_CHECKS == 0;
+        let cascades = flags & NO_FOREIGN_KEY_CHECKS == 0 && !self.server.ignores_cascades;
         let outcome = Rows::parse(body, change, has_extra).ok_or(Fault::Damaged).and_then(|rows| {
             let unpacked =
                 if is_compressed { Some(inflate(rows.bytes).ok_or(Fault::Damaged)?) } else { None };

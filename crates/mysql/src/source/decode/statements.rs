@@ -21,7 +21,14 @@ impl Decoder {
     ) -> Result<()> {
         let query = Query::parse(event.body, is_compressed).ok_or_else(|| self.damaged())?;
         match &*query.sql {
-            b"BEGIN" => self.open_group().map(|group| group.opening.has_begun = true),
+            b"BEGIN" => {
+                if let Some(window) = &mut self.window
+                    && self.server.variable("server_id").parse() == Ok(event.server_id)
+                {
+                    window.note_begin(query.session);
+                }
+                self.open_group().map(|group| group.opening.has_begun = true)
+            }
             b"COMMIT" => self.commit(capture, event),
             _ => self.interpret(capture, event, &query),
         }

@@ -1,27 +1,38 @@
 //! What becomes of one table's rows between two places in the binlog.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rowcast_model::{Row, RowWriter};
 
 const MOST_BYTES: usize = 8 << 20;
 const BYTES_PER_ENTRY: usize = 64;
 
+/// By default it follows no table.
+#[derive(Default)]
 pub struct Window {
     pub table_id: u64,
     key: Vec<usize>,
     /// The last state of each row that changed, by its key. Empty if it is gone.
     rows: HashMap<Vec<u8>, Vec<u8>>,
     bytes: usize,
+    sessions: HashSet<u32>,
+    /// A session has begun a second transaction, so its first has committed. A server that commits in the
+    /// binlog's order has then committed all that came before the window.
+    pub is_settled: bool,
 }
 
 impl Window {
     pub fn new(table_id: u64, key: &[usize]) -> Self {
-        Self { table_id, key: key.into(), rows: HashMap::new(), bytes: 0 }
+        Self { table_id, key: key.into(), ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
+    }
+
+    /// For a transaction that was made on this very server.
+    pub fn note_begin(&mut self, session: u32) {
+        self.is_settled = self.is_settled || !self.sessions.insert(session);
     }
 
     fn key_of(&self, row: &[u8]) -> Vec<u8> {

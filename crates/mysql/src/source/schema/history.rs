@@ -7,13 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rowcast_capture::Capture;
-use rowcast_log::{Shape, Writer};
-use rowcast_model::{Result, TableName};
+use rowcast_log::{Shape, TableKey, Writer};
+use rowcast_model::{ColumnDefault, Result, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::Definition;
 
 const TABLE_NOTES: &str = "mysql/table/";
+/// Small enough for any reader of JSON. They have as many digits, so they sort alike as text.
+const IDS: std::ops::Range<u64> = 1 << 50..1 << 52;
 const CHARSETS_NOTE: &str = "mysql/database-charsets";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,8 +26,8 @@ pub struct Entry {
     /// Of a lost table, the last one that was trusted.
     pub definition: Definition,
     pub is_lost: bool,
-    /// The server has described it just so after it was lost, so describing it once more would not help.
-    pub is_confirmed: bool,
+    /// How often the binlog has contradicted this very definition.
+    pub misfits: u8,
     /// The parent whose change has cascaded to it since its last snapshot began.
     pub cascaded_from: Option<TableName>,
     last_column_id: u32,
@@ -36,12 +38,11 @@ pub struct Entry {
 impl Entry {
     pub fn new(name: TableName, definition: Definition) -> Self {
         let mut entry = Self {
-            // Small enough for any reader of JSON.
-            id: fastrand::u64(1..1 << 52),
+            id: fastrand::u64(IDS),
             name,
             definition: Definition::default(),
             is_lost: false,
-            is_confirmed: false,
+            misfits: 0,
             cascaded_from: None,
             last_column_id: 0,
             shape: None,
@@ -56,7 +57,10 @@ impl Entry {
             self.last_column_id += 1;
             column.id = Some(self.last_column_id);
         }
-        (self.definition, self.is_lost, self.is_confirmed) = (definition, false, false);
+        if definition != self.definition {
+            self.misfits = 0;
+        }
+        (self.definition, self.is_lost) = (definition, false);
     }
 
     pub fn is_readable(&self) -> bool {
@@ -75,6 +79,18 @@ impl Entry {
             }
         }
         Self { name: name.clone(), ..self }
+    }
+
+    /// A default is a value, so that of an excluded column may not be stored.
+    fn without_excluded_defaults(&self, writer: &Writer) -> Self {
+        let (mut entry, followed) = (self.clone(), writer.excluded_names(TableKey::Id(self.id)));
+        for column in entry.definition.columns.iter_mut().filter(|column| column.default.is_some()) {
+            if followed.contains(&column.name) || writer.excluded_columns().contains(&self.name, &column.name)
+            {
+                column.default = Some(ColumnDefault::Computed);
+            }
+        }
+        entry
     }
 
     pub fn job_name(&self) -> String {
@@ -121,7 +137,7 @@ impl History {
         for id in std::mem::take(&mut self.unstored) {
             let key = format!("{TABLE_NOTES}{id}");
             match self.with_id(id) {
-                Some(entry) => capture.store(&key, entry)?,
+                Some(entry) => capture.store(&key, &entry.without_excluded_defaults(&capture.writer))?,
                 None => {
                     capture.writer.set_note(&key, None);
                     capture.cancel_snapshots_of(&id.to_string())?;
@@ -170,6 +186,13 @@ impl History {
         self.cascaded.extend(entry.cascaded_from.is_some().then_some(entry.id));
         self.names.insert(entry.id, entry.name.clone());
         self.tables.insert(entry.name.clone(), Entry { shape: None, ..entry });
+    }
+
+    /// Numbers the tables in the order given, which is then that of their snapshots.
+    pub fn insert_all(&mut self, tables: Vec<(TableName, Definition)>) {
+        for (id, (name, definition)) in (fastrand::u64(IDS)..).zip(tables) {
+            self.insert(Entry { id, ..Entry::new(name, definition) });
+        }
     }
 
     pub fn remove(&mut self, name: &TableName) -> Option<Entry> {
@@ -251,11 +274,7 @@ impl History {
         if writer.excludes_columns() && described.oddity.is_none() {
             writer.shape(described.to_table(entry.id, name))?;
         }
-        let is_confirmed = described == *old;
-        self.edit(name, |entry| {
-            entry.define(described);
-            entry.is_confirmed = is_confirmed;
-        });
+        self.edit(name, |entry| entry.define(described));
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! One connected run of capture. The server keeps nothing for it: the resume point is a note in the log.
 
+mod cascaded;
 mod feed;
 mod piece;
 mod snapshot;
@@ -9,8 +10,9 @@ mod view;
 use std::time::{Duration, Instant};
 
 use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
-use rowcast_model::{Naming, Result, UnixMicros};
+use rowcast_model::{Error, Naming, Result, UnixMicros};
 
+use self::cascaded::Rests;
 pub use self::feed::Feed;
 use self::snapshot::Snapshotter;
 pub use self::start::connect;
@@ -32,6 +34,7 @@ pub struct MysqlSession {
     feed: Feed,
     decoder: Decoder,
     snapshotter: Snapshotter,
+    rests: Rests,
     goal: Option<Goal>,
     /// How far the server's clock is ahead of ours.
     skew_micros: i64,
@@ -50,6 +53,7 @@ impl MysqlSession {
             feed,
             decoder,
             snapshotter: Snapshotter::new(config, capture),
+            rests: Rests::default(),
             goal: None,
             skew_micros: seconds.saturating_mul(1_000_000).saturating_sub(UnixMicros::now().0),
             synced_at: Instant::now(),
@@ -69,6 +73,15 @@ impl MysqlSession {
         capture.writer.sync()?;
         self.synced_at = Instant::now();
         Ok(())
+    }
+
+    /// Readers get every transaction before the one that cannot be read, and the next attempt begins with that.
+    fn keep_what_came_before(&mut self, capture: &mut Capture, error: Error) -> Error {
+        if self.decoder.is_intact() {
+            // If this fails, the log goes back to its last sync.
+            let _ = self.sync(capture);
+        }
+        error
     }
 
     /// Says whether the goal has just been reached.
@@ -161,20 +174,5 @@ impl Session for MysqlSession {
     /// Each step has stored the resume point that goes with its commits.
     fn close(self: Box<Self>, capture: &mut Capture) -> Result<()> {
         capture.writer.sync()
-    }
-}
-
-impl MysqlSession {
-    /// Readers get every transaction before the one that cannot be read, and the next attempt begins with that.
-    fn keep_what_came_before(
-        &mut self,
-        capture: &mut Capture,
-        error: rowcast_model::Error,
-    ) -> rowcast_model::Error {
-        if self.decoder.is_intact() {
-            // If this fails, the log goes back to its last sync.
-            let _ = self.sync(capture);
-        }
-        error
     }
 }

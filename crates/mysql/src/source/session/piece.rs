@@ -74,12 +74,7 @@ fn key_literal(column: &ColumnDefinition, value: &[u8]) -> String {
 }
 
 impl<'a> Piece<'a> {
-    pub fn new(
-        server: &mut Server,
-        name: &TableName,
-        view: &'a View,
-        window: Option<Window>,
-    ) -> Result<Self> {
+    pub fn new(server: &mut Server, name: &TableName, view: &'a View, window: Window) -> Result<Self> {
         let form = |column| TextForm::of(column, &mut server.charsets, &mut server.sql);
         let (expressions, forms): (Vec<_>, _) =
             view.definition.captured_columns().map(form).collect::<Result<_>>()?;
@@ -90,7 +85,7 @@ impl<'a> Piece<'a> {
             key.clear();
         }
         let select = format!("SELECT {} FROM {}", expressions.join(", "), quoted(name));
-        Ok(Self { select, forms, key, window: window.filter(|window| !window.is_empty()) })
+        Ok(Self { select, forms, key, window: Some(window).filter(|window| !window.is_empty()) })
     }
 
     fn query(&self, after: &[String], most_rows: u64) -> String {

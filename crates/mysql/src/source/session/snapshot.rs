@@ -3,7 +3,7 @@
 //! A view of the table is opened, the binlog is followed up to the view's place and no further, and the piece
 //! goes there. So no change is doubled or undone by a piece, with or without a key.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use rowcast_capture::{Capture, Finding, PieceSizer, SnapshotJob};
@@ -14,7 +14,7 @@ use super::view::{self, Method, View};
 use super::{BUSY_WAIT, MysqlSession};
 use crate::config::Config;
 use crate::source::binlog::Place;
-use crate::source::decode::Window;
+use crate::source::decode::{Decoder, Window};
 use crate::source::describe::{DENIED, MISSING};
 use crate::source::server::SHORT_WAITS;
 use crate::source::{check, lost_reasons};
@@ -26,9 +26,6 @@ const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
 const CATCH_UP_BYTES: u64 = 16 << 20;
 const RETRY_SOON: Duration = Duration::from_millis(5);
 const RETRY_LATER: Duration = Duration::from_secs(1);
-/// Cascades keep the server busy with snapshots of a table for at most a tenth of the time.
-const REST_PER_WORK: u32 = 9;
-const LEAST_REST: Duration = Duration::from_secs(1);
 
 pub struct Snapshotter {
     config: Config,
@@ -36,8 +33,8 @@ pub struct Snapshotter {
     reader: Option<Connection>,
     sizer: PieceSizer,
     not_before: HashMap<String, Instant>,
-    /// For each table, until when cascades call for no new snapshot.
-    rests: HashMap<u64, Instant>,
+    /// The tables whose lock could not be had.
+    busy: HashSet<String>,
 }
 
 enum Outcome {
@@ -48,13 +45,7 @@ enum Outcome {
 impl Snapshotter {
     pub fn new(config: &Config, capture: &Capture) -> Self {
         let sizer = PieceSizer::new(capture.settings.snapshot_piece_rows, PIECE_TIME);
-        Self {
-            config: config.clone(),
-            reader: None,
-            sizer,
-            not_before: HashMap::new(),
-            rests: HashMap::new(),
-        }
+        Self { config: config.clone(), reader: None, sizer, not_before: HashMap::new(), busy: HashSet::new() }
     }
 
     fn take_reader(&mut self, capture: &Capture) -> Result<Connection> {
@@ -70,31 +61,6 @@ impl Snapshotter {
 }
 
 impl MysqlSession {
-    /// Queues the tables that foreign keys have changed. One that is being read is finished first.
-    pub(super) fn request_cascaded(&mut self, capture: &mut Capture, reaches_goal: bool) -> Result<()> {
-        let is_last_chance = reaches_goal && capture.settings.until_caught_up;
-        let has_ended =
-            capture.settings.until_caught_up && self.goal.as_ref().is_some_and(|goal| goal.is_reached);
-        let (history, rests, now) = (&mut self.decoder.history, &mut self.snapshotter.rests, Instant::now());
-        rests.retain(|_, until| *until + LEAST_REST > now);
-        for id in history.cascaded.clone() {
-            let Some((entry, parent)) =
-                history.with_id(id).and_then(|entry| Some((entry, entry.cascaded_from.as_ref()?)))
-            else {
-                history.cascaded.remove(&id);
-                continue;
-            };
-            let is_free =
-                !has_ended && !rests.contains_key(&id) && capture.snapshots_of(&entry.job_name())?.is_empty();
-            if is_free || is_last_chance {
-                let reason =
-                    format!("a change to {parent} may have cascaded to it, which the binlog does not show");
-                capture.snapshot_again(&entry.job_name(), &entry.name, &reason)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Logs one piece, if a table is ready for that.
     pub(super) fn advance_snapshots(&mut self, capture: &mut Capture) -> Result<()> {
         let (snapshotter, now) = (&mut self.snapshotter, Instant::now());
@@ -103,6 +69,7 @@ impl MysqlSession {
             if !capture.has_snapshots() {
                 snapshotter.reader = None;
                 snapshotter.sizer.clear();
+                snapshotter.busy.clear();
             }
             return Ok(());
         };
@@ -122,10 +89,16 @@ impl MysqlSession {
         let outcome = match self.try_piece(capture, &mut reader, &name, &job) {
             Err(error) if error.is(&MISSING) => self.give_up(capture, &name, None)?,
             Err(error) if error.is(&DENIED) => self.give_up(capture, &name, Some(error))?,
+            Err(error)
+                if error.error.kind == ErrorKind::Busy && self.snapshotter.busy.insert(job.table.clone()) =>
+            {
+                Outcome::RetryIn(RETRY_SOON)
+            }
             Err(error) if error.error.kind == ErrorKind::Busy => {
                 let message =
                     format!("the snapshot of {name} waits for the table's open transactions or DDL");
-                capture.warn_once(Finding::warning(message));
+                let fix = "end them; on MySQL, a table with no primary key needs a moment with no open write";
+                capture.warn_once(Finding::warning(message).with_fix(fix));
                 Outcome::RetryIn(RETRY_LATER)
             }
             outcome => {
@@ -143,8 +116,25 @@ impl MysqlSession {
 
     /// Follows the binlog to the first end of a group at or after `place`. Returns false if that takes too long.
     fn reach(&mut self, capture: &mut Capture, place: Place) -> Result<bool> {
+        self.follow_until(capture, |decoder| decoder.passed() >= Some(place))
+    }
+
+    /// Says whether the server has committed all that came before the window.
+    fn await_earlier_commits(&mut self, capture: &mut Capture) -> Result<bool> {
+        if !self.decoder.server.has_gtids() {
+            return self
+                .follow_until(capture, |decoder| decoder.window.as_ref().is_none_or(|open| open.is_settled));
+        }
+        let wait = format!(
+            "SELECT WAIT_FOR_EXECUTED_GTID_SET({}, 1)",
+            literal(&self.decoder.resume().gtids.to_string())
+        );
+        Ok(self.decoder.server.sql.one(wait, |row| row.number::<u8>())? == 0)
+    }
+
+    fn follow_until(&mut self, capture: &mut Capture, is_there: impl Fn(&Decoder) -> bool) -> Result<bool> {
         let started = Instant::now();
-        while self.decoder.is_in_group() || self.decoder.passed() < Some(place) {
+        while self.decoder.is_in_group() || !is_there(&self.decoder) {
             if !self.feed.decode_next(&mut self.decoder, capture)? {
                 if started.elapsed() > CATCH_UP_PATIENCE {
                     return Ok(false);
@@ -189,20 +179,23 @@ impl MysqlSession {
         let Some((definition, storage)) = self.decoder.server.describe(name, Some(&entry.definition))? else {
             return Ok(self.give_up(capture, name, None)?);
         };
-        let method = Method::of(&self.decoder.server, &definition, &storage);
+        let is_busy = self.snapshotter.busy.contains(&job.table);
+        let method = Method::of(&self.decoder.server, &definition, &storage, is_busy);
+        // Even a window that follows no table tells of an XA commit, which a view may have too early or too late.
+        self.decoder.window = Some(Window::default());
         if method == Method::Window {
-            let captured = literal(&self.decoder.resume().gtids.to_string());
-            let wait = format!("SELECT WAIT_FOR_EXECUTED_GTID_SET({captured}, 1)");
-            if self.decoder.server.sql.one(wait, |row| row.number::<u8>())? != 0 {
+            self.decoder.window = Some(Window::new(entry.id, &definition.to_table(entry.id, name).key));
+            if !self.await_earlier_commits(capture)? {
+                self.snapshotter.busy.remove(&job.table);
                 return retry;
             }
-            self.decoder.window = Some(Window::new(entry.id, &definition.to_table(entry.id, name).key));
         }
-        let Some(view) = View::open(&mut self.decoder.server, reader, name, &definition, method)? else {
+        let view = View::open(&mut self.decoder.server, reader, name, &definition, method)?;
+        let Some(view) = view.filter(|view| (&view.definition, &view.storage) == (&definition, &storage))
+        else {
             return retry;
         };
-        if (&view.definition, &view.storage) != (&definition, &storage)
-            || self.decoder.last_group_end > view.place
+        if self.decoder.last_group_end > view.place
             || !self.reach(capture, view.place)?
             || self.decoder.history.get(name).is_none_or(|now| now.id != entry.id)
         {
@@ -210,34 +203,30 @@ impl MysqlSession {
         }
         self.adopt(capture, name, &view)?;
         // What was logged on the way here may have restarted the job, ended it, or put another before it.
-        let Some(job) = capture.snapshot_of(&job.table, job.audience)? else { return retry };
-        let window = self.decoder.window.take();
-        if method == Method::Window && job.cursor.is_some() && window.is_none() {
-            return retry;
+        match capture.snapshot_of(&job.table, job.audience)?.zip(self.decoder.window.take()) {
+            Some((job, window)) => self.log_piece(capture, reader, name, job, &view, window),
+            None => retry,
         }
-        self.log_piece(capture, reader, name, job, &view, method, window)
     }
 
     /// At the view's place the server's description is right, whatever the history says.
     fn adopt(&mut self, capture: &mut Capture, name: &TableName, view: &View) -> Result<()> {
-        let decoder = &mut self.decoder;
-        for warning in
-            check::require(check::of_table(&decoder.server, &decoder.scope, name, &view.definition))?
-        {
-            capture.warn_once(warning);
+        let Decoder { server, scope, history, .. } = &mut self.decoder;
+        let findings = check::require(check::of_table(server, scope, name, &view.definition))?;
+        findings.into_iter().for_each(|warning| capture.warn_once(warning));
+        let trusted = history.get(name).filter(|entry| !entry.is_lost);
+        if trusted.is_some_and(|entry| !entry.definition.reads_like(&view.definition)) {
+            history.want_snapshot(name, lost_reasons::MISFIT);
         }
-        if decoder
-            .history
-            .get(name)
-            .is_some_and(|entry| !entry.is_lost && !entry.definition.reads_like(&view.definition))
-        {
-            decoder.history.want_snapshot(name, lost_reasons::MISFIT);
+        history.adopt(name, view.definition.clone(), &mut capture.writer)?;
+        if history.charset(&name.schema).is_none() {
+            let database =
+                server.databases(scope)?.into_iter().find(|(database, _)| *database == name.schema);
+            history.set_charset(&name.schema, database.map(|(_, charset)| charset));
         }
-        decoder.history.adopt(name, view.definition.clone(), &mut capture.writer)?;
-        decoder.store(capture)
+        self.decoder.store(capture)
     }
 
-    #[expect(clippy::too_many_arguments)]
     fn log_piece(
         &mut self,
         capture: &mut Capture,
@@ -245,8 +234,7 @@ impl MysqlSession {
         name: &TableName,
         mut job: SnapshotJob,
         view: &View,
-        method: Method,
-        window: Option<Window>,
+        window: Window,
     ) -> Result<Outcome, SqlError> {
         let Some(shape) = self.decoder.history.shape(name, &mut capture.writer)? else {
             capture.cancel_snapshots_of(&job.table)?;
@@ -257,33 +245,26 @@ impl MysqlSession {
         let (started, is_first) = (Instant::now(), job.cursor.is_none());
         let mut events = capture.begin_piece(&job, &shape)?;
         let mut cursor = Cursor::of(&job, &mut self.decoder.server, name)?;
-        // A row that is made within a window is in no piece, so its insert must follow the snapshot's beginning.
-        let mut goes_on =
-            method == Method::Window && is_first && window.as_ref().is_none_or(|window| !window.is_empty());
+        // A row that is made within a window is in no piece, so all windows must follow the snapshot's beginning.
+        let mut goes_on = view.method == Method::Window && is_first;
         if !goes_on {
             let piece = Piece::new(&mut self.decoder.server, name, view, window)?;
             let (observer, estimate) = (capture.observer.clone(), cursor.estimated_rows);
             let show_progress = |rows| observer.snapshot_progress(name, job.rows + rows, estimate);
+            let most_rows = self.snapshotter.sizer.rows(&job);
             let rows;
-            (rows, goes_on) = piece.read(
-                reader,
-                &mut cursor,
-                self.snapshotter.sizer.rows(&job),
-                &shape,
-                &mut events,
-                show_progress,
-            )?;
+            (rows, goes_on) =
+                piece.read(reader, &mut cursor, most_rows, &shape, &mut events, show_progress)?;
             self.snapshotter.sizer.took(&job, started.elapsed());
             job.rows += rows;
         }
         job.cursor = goes_on.then(|| cursor.to_json());
-        let (is_for_all, id) = (job.audience == Audience::ALL, shape.table().id.unwrap_or_default());
+        let covers_cascades = is_first && job.audience == Audience::ALL;
         capture.commit_piece(events, job, &shape, cursor.estimated_rows)?;
-        if is_for_all && is_first {
+        if covers_cascades {
             self.decoder.history.set_cascaded_from(name, None);
         }
-        let rest = self.snapshotter.rests.entry(id).or_insert(started);
-        *rest = (*rest).max(started) + started.elapsed() * (REST_PER_WORK + 1);
+        self.rests.earn(shape.table().id.unwrap_or_default(), started);
         self.decoder.store(capture)?;
         Ok(Outcome::Done)
     }

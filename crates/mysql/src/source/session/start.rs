@@ -51,12 +51,12 @@ fn begin(server: &mut Server, scope: &Scope, history: &mut History) -> Result<Re
     for (database, charset) in server.databases(scope)? {
         history.set_charset(&database, Some(charset));
     }
+    let mut tables = Vec::new();
     for name in server.tables(scope)?.into_iter().filter(|name| scope.covers(name)) {
         let described = server.describe(&name, None).map_err(|error| server.explain(&name, error))?;
-        described
-            .into_iter()
-            .for_each(|(definition, _)| history.insert(Entry::new(name.clone(), definition)));
+        tables.extend(described.map(|(definition, _)| (name, definition)));
     }
+    history.insert_all(tables);
     // Those that this lacks are between the two places.
     let gtids = server.gtids()?;
     let status = server.status()?;

@@ -16,8 +16,8 @@ pub enum Method {
     /// MariaDB says which place a transaction's view has.
     Told,
     /// MySQL does not. The view is at most as far as the binlog's end, and the rows that change between where
-    /// capture is and there are brought up to date. That takes a key, and GTIDs to tell that the view has all
-    /// that was captured before.
+    /// capture is and there are brought up to date. That takes a key, and proof that the view has all
+    /// that was captured before: the server sends a transaction a moment before it commits it.
     Window,
     /// Writers are kept out for the moment in which the view is opened. They do not wait while we wait.
     BriefLock,
@@ -26,17 +26,20 @@ pub enum Method {
 }
 
 pub struct View {
+    pub method: Method,
     pub place: Place,
     pub definition: Definition,
     pub storage: Storage,
 }
 
 impl Method {
-    pub fn of(server: &Server, definition: &Definition, storage: &Storage) -> Self {
+    /// With no GTIDs, the proof for a window comes only from other writes, so that is for a table that `is_busy`.
+    pub fn of(server: &Server, definition: &Definition, storage: &Storage, is_busy: bool) -> Self {
+        let has_proof = server.has_gtids() || (is_busy && server.variable("binlog_order_commits") == "ON");
         match () {
             () if storage.engine != "innodb" => Self::HeldLock,
             () if server.is_mariadb() => Self::Told,
-            () if server.has_gtids() && !definition.key.is_empty() => Self::Window,
+            () if has_proof && !definition.key.is_empty() => Self::Window,
             () => Self::BriefLock,
         }
     }
@@ -88,6 +91,7 @@ impl View {
         // The reader holds the definition now.
         close(&mut server.sql)?;
         Ok(server.describe(name, Some(known))?.map(|(definition, storage)| Self {
+            method,
             place,
             definition,
             storage,

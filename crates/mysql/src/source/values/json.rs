@@ -144,14 +144,27 @@ fn write_string(text: &mut Vec<u8>, mut string: &[u8]) {
 
 /// With an exponent only where plain digits would need many zeros, and never like an integer.
 fn write_double(text: &mut Vec<u8>, number: f64) -> Option<()> {
-    let scientific = format!("{number:e}");
-    let (mantissa, exponent) = scientific.split_once('e')?;
-    let (digits, point) =
-        (mantissa.bytes().filter(u8::is_ascii_digit).count() as i32, exponent.parse::<i32>().ok()? + 1);
-    if point < -14 || (point > 15 && digits <= point) {
-        return write!(text, "{scientific}").ok();
+    // Like the server, and unlike the standard library, this rounds a last digit that is halfway to an even one.
+    let mut shortest = ryu::Buffer::new();
+    let shortest = shortest.format(number.abs());
+    let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = format!("{whole}{fraction}");
+    let significant = all.trim_start_matches('0');
+    let point = exponent.parse::<i32>().ok()? + significant.len() as i32 - fraction.len() as i32;
+    let digits = significant.trim_end_matches('0');
+    let (count, zeros) = (digits.len() as i32, |count: i32| "0".repeat(count as usize));
+    text.extend(number.is_sign_negative().then_some(b'-'));
+    match point {
+        _ if digits.is_empty() => write!(text, "0.0"),
+        _ if point < -14 || (point > 15 && count <= point) => {
+            write!(text, "{}{}{}e{}", &digits[..1], if count > 1 { "." } else { "" }, &digits[1..], point - 1)
+        }
+        ..=0 => write!(text, "0.{}{digits}", zeros(-point)),
+        _ if point >= count => write!(text, "{digits}{}.0", zeros(point - count)),
+        _ => write!(text, "{}.{}", &digits[..point as usize], &digits[point as usize..]),
     }
-    write!(text, "{number}{}", if digits <= point { ".0" } else { "" }).ok()
+    .ok()
 }
 
 /// A value of one of SQL's types.

@@ -128,3 +128,29 @@ impl Codec {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rowcast_model::Row;
+
+    use super::*;
+
+    #[test]
+    fn random_bytes_give_one_value_or_none() {
+        use Codec::*;
+        let (labels, decimal) = (vec!["a".to_owned()], Decimal { precision: 20, scale: 4 });
+        let mut codecs =
+            vec![Signed, Bit, Float, decimal, Date, Time, DateTime, Timestamp, OldTime, OldDateTime, Json];
+        codecs.extend([Enum(labels.clone()), Set(labels), Uuid, Inet6, Compressed(Json.into())]);
+        let mut rng = fastrand::Rng::with_seed(6);
+        for _ in 0..20_000 {
+            let bytes = Vec::from_iter((0..rng.usize(..20)).map(|_| rng.u8(..) >> rng.u8(..8)));
+            for codec in &codecs {
+                let mut row = Vec::new();
+                let pushed = codec.push(&mut RowWriter::new(&mut row), &bytes, &mut Vec::new());
+                assert_eq!(Row::new(&row).count(), usize::from(pushed.is_some()));
+            }
+            apply_json_diff(&mut Vec::new(), &bytes, &bytes);
+        }
+    }
+}
