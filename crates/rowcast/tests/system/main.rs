@@ -28,6 +28,7 @@ mod firebird_source;
 mod http_port;
 mod mysql_sink;
 mod mysql_site;
+mod mysql_source;
 mod postgres_site;
 mod postgres_source;
 mod served_sources;

@@ -1,6 +1,7 @@
 //! Debezium's formats, from real databases to each kind of reader.
 
 mod envelopes;
+mod mysql;
 mod readers;
 mod recording;
 mod schemas;
@@ -36,13 +37,17 @@ fn snapshot(url: &str, format: &str) -> Vec<Value> {
 
 /// What a broker would be sent of all that the source has committed. It stops the server.
 fn records(served: &Served, format: Format) -> Vec<Value> {
+    records_of("postgresql", served, format)
+}
+
+fn records_of(engine: &'static str, served: &Served, format: Format) -> Vec<Value> {
     if served.is_running() {
         served.read_all("s");
         served.kill();
     }
     let directory = Directory::lock(&served.data_dir().join("sources/shop/log-1")).unwrap();
     let writer = Writer::open(Arc::new(directory), Options::default()).unwrap();
-    let origin = Origin { name: "shop".into(), engine: "postgresql", database: "shop".into() };
+    let origin = Origin { name: "shop".into(), engine, database: "shop".into() };
     let (mut reader, mut encoder) = (writer.log().read(None).unwrap(), Encoder::new(format, &origin));
     let parse = |json: Option<&[u8]>| json.map(|json| serde_json::from_slice::<Value>(json).unwrap());
     let mut records = Vec::new();

@@ -8,16 +8,17 @@ use serde_json::{Value, json};
 
 use super::{records, serve};
 
-fn sample(name: &str) -> String {
+pub fn sample(name: &str) -> String {
     let directory = PathBuf::from(std::env::var_os("ROWCAST_SAMPLES").expect("ROWCAST_SAMPLES is set"));
     std::fs::read_to_string(directory.join("debezium").join(name)).unwrap()
 }
 
-fn payload(message: &mut Value) -> &mut Value {
+pub fn payload(message: &mut Value) -> &mut Value {
     if message.get("payload").is_some() { &mut message["payload"] } else { message }
 }
 
-fn without_the_run(mut record: Value) -> Value {
+/// `fields` are those of `source` that name the run.
+fn without_the_run(mut record: Value, fields: &[&str]) -> Value {
     record.as_object_mut().unwrap().retain(|name, _| ["topic", "key", "value"].contains(&name.as_str()));
     if let Some(Value::Array(fields)) = record.pointer_mut("/value/schema/fields/2/fields") {
         fields.retain(|field| field["field"] != "position");
@@ -25,11 +26,10 @@ fn without_the_run(mut record: Value) -> Value {
     let envelope = payload(&mut record["value"]);
     if !envelope.is_null() {
         envelope["source"].as_object_mut().unwrap().remove("position");
-        let of_the_run = ["ts_ms", "ts_us", "ts_ns", "source/ts_ms", "source/ts_us", "source/ts_ns"];
-        for path in
-            of_the_run.into_iter().chain(["source/version", "source/lsn", "source/txId", "source/sequence"])
-        {
-            *envelope.pointer_mut(&format!("/{path}")).unwrap() = Value::Null;
+        let times = ["ts_ms", "ts_us", "ts_ns"];
+        times.iter().for_each(|name| *envelope.get_mut(name).unwrap() = Value::Null);
+        for name in times.iter().chain(&["version"]).chain(fields) {
+            *envelope["source"].get_mut(name).unwrap() = Value::Null;
         }
     }
     record
@@ -74,12 +74,15 @@ fn with_true_values(mut record: Value) -> Value {
 
 #[track_caller]
 fn assert_same(ours: Vec<Value>, file: &str) {
-    let theirs = sample(file);
-    let mut theirs: Vec<_> = theirs
-        .lines()
-        .map(|line| without_the_run(with_true_values(serde_json::from_str(line).unwrap())))
-        .collect();
-    let mut ours: Vec<_> = ours.into_iter().map(without_the_run).collect();
+    let theirs =
+        sample(file).lines().map(|line| with_true_values(serde_json::from_str(line).unwrap())).collect();
+    assert_same_but_for(&["lsn", "txId", "sequence"], ours, theirs, file);
+}
+
+#[track_caller]
+pub fn assert_same_but_for(fields: &[&str], ours: Vec<Value>, theirs: Vec<Value>, file: &str) {
+    let [mut ours, mut theirs] = [ours, theirs]
+        .map(|records| Vec::from_iter(records.into_iter().map(|record| without_the_run(record, fields))));
     // Tables have their snapshots in another order.
     for records in [&mut ours, &mut theirs] {
         let reads =

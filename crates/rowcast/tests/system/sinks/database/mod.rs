@@ -8,6 +8,7 @@ macro_rules! on_each_pair {
         on_each_pair!(@pair postgres_to_postgres, Postgres, Postgres, $($story),+);
         on_each_pair!(@pair postgres_to_sqlite, Postgres, Sqlite, $($story),+);
         on_each_pair!(@pair sqlite_to_postgres, Sqlite, Postgres, $($story),+);
+        on_each_pair!(@pair mysql_to_sqlite, Mysql, Sqlite, $($story),+);
         on_each_pair!(@pair sqlite_to_sqlite, Sqlite, Sqlite, $($story),+);
         on_each_pair!(@pair firebird_to_sqlite, Firebird, Sqlite, $($story),+);
     };
