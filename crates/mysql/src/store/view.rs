@@ -1,5 +1,6 @@
 //! Some columns of a table, in the order and the forms in which their values travel.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rowcast_model::{Error, Result};
@@ -117,6 +118,15 @@ impl View {
         match (cast, &doubts[..]) {
             (Err(failure), [(codec, text, _)]) if super::is_about_the_data(&failure) => {
                 Err(refusal(codec.cannot_hold(&Value::Text(text.to_string()))))
+            }
+            (Err(failure), _) if super::is_about_the_data(&failure) => {
+                let parsed = doubts.iter().filter(|(codec, ..)| codec.column.charset.is_none());
+                let names = BTreeSet::from_iter(parsed.map(|(codec, ..)| format!("{:?}", codec.column.name)));
+                Err(refusal(format!(
+                    "the column {} cannot hold a value: {}",
+                    joined(names, " or "),
+                    failure.error.cause
+                )))
             }
             (cast, _) => cast.and(altered.map_or(Ok(()), |reason| Err(refusal(reason)))),
         }

@@ -18,7 +18,7 @@ pub use self::journal::{CHANGE_COLUMNS, LEDGER_COLUMNS, LEDGER_DEFINITION, Names
 pub use self::versions::{VERSION_DEFINITION, VERSIONS};
 use super::{MysqlSite, replid};
 use crate::store::Frame;
-use crate::wire::error::UNKNOWN_TABLE;
+use crate::wire::error::{TABLE_DENIED, UNKNOWN_TABLE};
 use crate::wire::literal;
 
 pub const STATE: &str = "REPL$STATE";
@@ -42,6 +42,8 @@ impl Books for MysqlSite {
         );
         match self.link.sql.all(query, |row| Ok((row.text(), row.text()))) {
             Err(failure) if failure.is(&[UNKNOWN_TABLE]) => Ok(Vec::new()),
+            // An account that may read only some tables is told this whether the table is there or not.
+            Err(failure) if failure.is(&[TABLE_DENIED]) && !self.transaction.has_lock => Ok(Vec::new()),
             notes => Ok(notes?),
         }
     }

@@ -7,6 +7,7 @@ use rowcast_sites::{Journal, Table};
 use super::cascades::{MOST_PATHS, has_effect};
 use super::triggers::Journalled;
 use crate::site::MysqlSite;
+use crate::store::joined;
 
 impl MysqlSite {
     pub(super) fn findings(&mut self, tables: &[&Table]) -> Result<Vec<Finding>> {
@@ -63,16 +64,17 @@ impl MysqlSite {
     }
 
     pub(super) fn key_warnings(&mut self, tables: &[&Table]) -> Result<Vec<Finding>> {
-        if self.link.number("SELECT @@global.auto_increment_increment")? > 1 {
+        let generated = tables.iter().filter(|table| table.shape.has_generated_key);
+        let names = joined(generated.map(|table| format!("{:?}", table.name())), ", ");
+        if names.is_empty() || self.link.number("SELECT @@global.auto_increment_increment")? > 1 {
             return Ok(Vec::new());
         }
-        let warning = |table: &&Table| {
-            Finding::warning(format!(
-                "the generated key of {:?} has no range of its own at a MySQL site, so two sites may make the same key",
-                table.name()
-            ))
-            .with_fix("use UUIDs; or, if all sites that insert are MySQL, give each server an auto_increment_offset of its own, and an auto_increment_increment above them all")
-        };
-        Ok(tables.iter().filter(|table| table.shape.has_generated_key).map(warning).collect())
+        let message = format!(
+            "a MySQL site has no range of generated keys of its own, so two sites may make the same key in {names}"
+        );
+        Ok(vec![Finding::warning(message).with_fix(
+            "use UUIDs; or, if all sites that insert are MySQL, give each server an auto_increment_offset of its \
+             own, and an auto_increment_increment above them all",
+        )])
     }
 }

@@ -58,3 +58,26 @@ fn a_table_of_the_users_neither_merges_keys_nor_fires_triggers() {
     pair.try_catch_up().failed_with("Duplicate entry", "");
     assert_eq!(pair.to.lines("SELECT * FROM t"), ["A|1"]);
 }
+
+#[test]
+fn another_mysql_gets_the_sources_own_types() {
+    let pair = Pair::new(Engine::Mysql, Engine::Mysql);
+    pair.from.mysql().run(
+        "CREATE TABLE t (id bigint unsigned PRIMARY KEY, flag tinyint(1), m mediumint, f float, b bit(64), y year, c char(4),
+             v varchar(9) CHARACTER SET cp1251, bin binary(3), e enum('a', 'it''s'), s set('x', 'y'), j json, p point,
+             da date, ti time(1), dt datetime(6), ts timestamp(3) NULL)",
+    );
+    pair.catch_up();
+    pair.from.mysql().run(
+        r#"SET sql_mode = ''; INSERT INTO t VALUES (18446744073709551615, -1, -5, 1.2345678, x'ffffffffffffffff', 0, 'a', 'Привет', 'a',
+               'it''s', 'x,y', '{"a": [1.5]}', Point(1, 2), '0000-00-00', '-838:59:58.5', '2026-00-00 10:00:00.5', 0)"#,
+    );
+    pair.catch_up();
+    for query in [
+        "SELECT t.*, f + 0e0 FROM t",
+        "SELECT column_type FROM information_schema.columns WHERE table_schema = database() AND table_name = 't' ORDER BY ordinal_position",
+    ] {
+        assert_eq!(pair.to.mysql().rows(query), pair.from.mysql().rows(query));
+    }
+    pair.follow("DELETE FROM t");
+}

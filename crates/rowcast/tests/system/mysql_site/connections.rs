@@ -27,7 +27,7 @@ fn every_way_of_connecting_works_or_says_why_not() {
     let site = SiteDb::in_mysql(MysqlDatabase::dedicated(&settings));
     let database = site.mysql();
     database.run("CREATE TABLE t (id int PRIMARY KEY, body longblob)");
-    let user = database.create_user("reader", &[&format!("SELECT ON {}.*", database.name)]);
+    let user = database.create_user("reader", &[&format!("SELECT ON {}.t", database.name)]);
     let url = database.url_for(&user, database.server.port());
     let socket = format!("socket={}", database.server.socket().display());
 

@@ -53,6 +53,10 @@ fn values_are_compared_and_not_their_spellings(mix: Mix) {
     let zone = if postgres.engine() == Engine::Postgres { "Z" } else { "" };
     postgres.run(&format!(r#"{utc} INSERT INTO t VALUES ('a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 1.50, true, '2026-03-01 10:00{zone}', '{{"a": 1, "b": [2]}}', '')"#));
     sqlite.run(r#"INSERT INTO t VALUES ('A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11', 1.5, 1, '2026-03-01T12:00:00+02:00', '{"b":[2],"a":1}', '')"#);
+    if postgres.engine() == Engine::Mysql {
+        // It has no such type, so the key is text.
+        sqlite.run("UPDATE t SET id = lower(id)");
+    }
     assert_eq!(assert_equal(&a, &b)["tables"][0]["rows_compared"], 1);
 
     sqlite.run("UPDATE t SET price = 1.501, at = '2026-03-01 10:00:00.000001', note = NULL");
