@@ -98,7 +98,9 @@ pub fn are_schemas(list: &NameList) -> Result<()> {
 }
 
 pub fn may_hold_secret(url: &str) -> bool {
-    (url.contains(':') && url.contains('@')) || url.to_ascii_lowercase().contains("password=")
+    (url.contains(':') && url.contains('@'))
+        || url.to_ascii_lowercase().contains("password=")
+        || url.contains(rowcast_sites::TOKEN_PREFIX)
 }
 
 #[cfg(test)]

@@ -27,6 +27,12 @@ pub(crate) struct Grant {
 pub(crate) struct Rights(Vec<RangeInclusive<SiteId>>);
 
 impl Rights {
+    fn overlap(&self, other: &Self) -> bool {
+        self.0
+            .iter()
+            .any(|own| other.0.iter().any(|its| own.start() <= its.end() && its.start() <= own.end()))
+    }
+
     pub fn covers(&self, site: SiteId) -> bool {
         self.0.iter().any(|range| range.contains(&site))
     }
@@ -94,6 +100,17 @@ pub fn issue_token(
             );
             return Err(Error::new(ErrorKind::Exists, cause)
                 .with_fix("choose other ids; a site's token is made at its own parent"));
+        }
+        for (name, note) in db.notes(PREFIX)? {
+            let other = Grant::parse(&name, &note)?;
+            let id = other.token.edge.child;
+            if id != child && !other.has_left && other.rights.is_some_and(|theirs| theirs.overlap(&rights)) {
+                return Err(Error::new(
+                    ErrorKind::Exists,
+                    format!("the token of site {id} allows one of these ids already"),
+                )
+                .with_fix("choose other ids, or give that token another --below"));
+            }
         }
         grant.rights = Some(rights);
         grant.store(db).map(|()| grant.token)

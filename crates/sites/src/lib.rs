@@ -21,6 +21,7 @@ mod grant;
 mod held;
 mod ids;
 mod key;
+mod key_claim;
 mod manage;
 mod package;
 mod parked;
@@ -48,6 +49,7 @@ pub use exchange::{
 pub use grant::{confirm_restore, issue_token, issued_token, own_token, revoke_token};
 pub use ids::{Cut, SiteId, TableId};
 pub use key::Key;
+pub use key_claim::KeyClaim;
 pub use manage::{
     Script, TableOptions, add_tables, init, join, join_from_file, join_remote, leave, retire, uninstall,
     upgrade,
@@ -59,7 +61,8 @@ pub use resolve::{Keep, conflicts, resolve};
 pub use seal::{DEFAULT_MAX_PACKAGE_SIZE, Label, Sealed, is_package};
 pub use shape::{ColumnDefault, ColumnShape, ColumnType, ForeignKey, Index, ReferentialAction, TableShape};
 pub use site::Membership;
+pub use spool::{BLOCK_ROWS, Spool};
 pub use status::{EdgeStatus, Status, check, is_site, status};
-pub use token::{EdgeName, Signing, Token};
+pub use token::{EdgeName, PREFIX as TOKEN_PREFIX, Signing, Token};
 pub use value::{Row, Value};
 pub use verify::{Difference, DifferenceKind, TableComparison, VerifyOptions, VerifyReport, verify};

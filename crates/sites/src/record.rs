@@ -52,12 +52,14 @@ pub(crate) struct Loser {
     pub columns: Vec<String>,
     pub entry: Entry,
     pub source: Option<SiteId>,
+    /// If the rest of it was merged.
+    pub lost_columns: Vec<String>,
 }
 
 impl Loser {
     pub fn new(table: &Table, entry: Entry, source: Option<SiteId>) -> Self {
         let columns = table.shape.columns.iter().map(|column| column.name.clone()).collect();
-        Self { table: table.id, columns, entry, source }
+        Self { table: table.id, columns, entry, source, lost_columns: Vec::new() }
     }
 
     pub fn of(record: &Conflict) -> Result<Self> {

@@ -7,6 +7,7 @@ use rowcast_model::{Error, ErrorKind, Result};
 
 use crate::absorb::absorb;
 use crate::apply::{Applied, Arrival, Arrivals, Frame, Offenders, Origin, apply};
+use crate::cells::{Cells, ColumnId, Step};
 use crate::engine::{Conflict, ConflictFilter, Database, Purpose};
 use crate::manage::prepare;
 use crate::package::{Content, Entry};
@@ -62,7 +63,9 @@ fn decide(db: &mut dyn Database, site: &mut Site, id: i64, keep: Keep) -> Result
             .with_fix("see `rowcast conflicts list`; each site numbers its own")
     })?;
     let (mut decision, mut arrivals) = (Decision { record, displaced: None }, Arrivals::new());
-    if keep == Keep::Winner && decision.record.status != PARKED {
+    // The sender of a change that was parked or refused still has it, and must be told.
+    let is_apart = decision.record.status == PARKED || decision.record.kind == Kind::Refused.name();
+    if keep == Keep::Winner && !is_apart {
         return Ok((decision, arrivals));
     }
     let plan = site.plan.clone();
@@ -93,6 +96,20 @@ fn decide(db: &mut dyn Database, site: &mut Site, id: i64, keep: Keep) -> Result
         Keep::Winner => (present.clone(), own.unwrap_or(lost)),
         Keep::Loser => (in_present_columns(table, &loser), lost),
     };
+    // Of a row that was merged, only the columns that lost are put back.
+    let merged = own
+        .filter(|own| keep == Keep::Loser && !loser.lost_columns.is_empty() && own.is_mergeable_with(lost));
+    let (content, steps) = match (merged, &present, content) {
+        (Some(own), Content::Row(row), Content::Row(losing)) => {
+            let (mut row, mut steps) = (row.clone(), Vec::new());
+            for place in loser.lost_columns.iter().filter_map(|column| table.shape.column(column)) {
+                row[place] = losing[place].clone();
+                steps.push((ColumnId::of(&table.shape.columns[place]), Step::Set));
+            }
+            (Content::Row(row), Some((own, steps)))
+        }
+        (.., content) => (content, None),
+    };
     if content == Content::Evicted {
         return Err(cannot_keep(id, &decision.record.reason));
     }
@@ -114,7 +131,8 @@ fn decide(db: &mut dyn Database, site: &mut Site, id: i64, keep: Keep) -> Result
         }
     }
     let has_moved = kept.has_moved || own.is_some_and(|own| own.address != lost.address);
-    let version = Version { birth: kept.birth, has_moved, ..Version::written(Some(&both), &write) };
+    let mut version = Version { birth: kept.birth, has_moved, ..Version::written(Some(&both), &write) };
+    version.cells = steps.map(|(own, steps)| Box::new(Cells::after(own, &version, steps)));
 
     if let Some(own) =
         own.filter(|_| keep == Keep::Loser && decision.record.kind == Kind::KeyCollision.name())

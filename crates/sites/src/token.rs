@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::SiteId;
 
 /// With the format's version.
-const PREFIX: &str = "rowcast1_";
+pub const PREFIX: &str = "rowcast1_";
 
 /// Which edge a token is for. It is no secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -165,6 +165,15 @@ impl Version {
         }
     }
 
+    /// Whether the two are states of one living row, in one place.
+    pub fn is_mergeable_with(&self, other: &Self) -> bool {
+        let is_one_thing = match (self.birth, other.birth) {
+            (Some(own), Some(its)) => own.is_same_write(its),
+            (own, its) => own == its,
+        };
+        is_one_thing && !self.is_deleted && !other.is_deleted && self.address == other.address
+    }
+
     /// Whether each was inserted in ignorance of the other.
     pub fn is_stranger_to(&self, other: &Self) -> bool {
         self.birth

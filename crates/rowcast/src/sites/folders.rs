@@ -83,7 +83,10 @@ impl Folders {
     fn import(&mut self, site: &str, db: &mut dyn Database, path: &Path) -> Result<()> {
         let state = path.metadata().ok().and_then(|file| Some((file.len(), file.modified().ok()?)));
         let before = self.refused.get(path);
-        if before.is_some_and(|before| before.state == state && before.at.elapsed() < RETRY_AFTER) {
+        // With no state it is gone: another edge has taken it.
+        if state.is_none()
+            || before.is_some_and(|before| before.state == state && before.at.elapsed() < RETRY_AFTER)
+        {
             return Ok(());
         }
         let FolderSettings { max_package_size, token, .. } = &self.settings;

@@ -48,6 +48,13 @@ fn losses(status: &Status) -> Vec<Finding> {
     if status.state == Membership::Left {
         return findings;
     }
+    if status.state == Membership::Leaving {
+        let message = format!("site {id} had not heard that its parent has its last changes");
+        let fix = format!(
+            "none, if an import there has said \"site {id} has left\"; else `rowcast verify` names the rows that differ"
+        );
+        return vec![Finding::warning(message).with_fix(fix)];
+    }
     if pending > 0 && !status.edges.is_empty() {
         let message =
             format!("site {id} had {} pending, which its neighbours will not get", count(pending, "change"));

@@ -49,7 +49,7 @@ impl Origin {
         Ok(match parent {
             Upstream::Server(server) => Self::Server(server.link.clone(), token()?),
             Upstream::Database(Location::Sqlite(path))
-                if File::open(path).is_ok_and(rowcast_sites::is_package) =>
+                if File::open(path).map_or(id.is_none(), rowcast_sites::is_package) =>
             {
                 Self::File(packages::open(path, flags.settings().max_package_size)?, token()?)
             }

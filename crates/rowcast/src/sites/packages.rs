@@ -36,6 +36,13 @@ pub fn run(command: PackageCommand) -> Result<()> {
             })?;
             tell(&delivery.imported.findings);
             report(site.json, &delivery, &describe(&delivery))?;
+            if delivery.is_senders_last && !delivery.is_applied {
+                return Err(Error::failed(format!(
+                    "site {} has not left yet, and its last changes are not here",
+                    delivery.from
+                ))
+                .with_fix("do not uninstall it; carry a package down to it, and then one up"));
+            }
             match delivery.parked_here {
                 0 => Ok(()),
                 parked => {
@@ -105,6 +112,13 @@ pub fn export(db: &mut dyn Database, to: SiteId, journals: &Journals, path: &Pat
 
 fn describe(delivery: &Delivery) -> String {
     match delivery.is_applied {
+        true if delivery.is_senders_last => {
+            format!(
+                "{}\nsite {} has left",
+                describe_way(delivery.from, delivery.to, &delivery.imported),
+                delivery.from
+            )
+        }
         true => describe_way(delivery.from, delivery.to, &delivery.imported),
         false => {
             format!("no row was taken from this package of site {}; send it one in reply", delivery.from)

@@ -7,7 +7,6 @@ use rowcast_model::{Result, UnixMicros};
 use super::guard::{require_well_formed, restrain};
 use super::item::Item;
 use super::judge::{Circumstances, Meeting, judge};
-use super::merge::Outvoted;
 use super::offenders::Case;
 use super::{Arrival, Attempt, Origin, PutOff, table_in};
 use crate::engine::{Operation, References, RelayedChange, Write};
@@ -16,7 +15,7 @@ use crate::package::{Content, Entry};
 use crate::record::{Kind, Loser};
 use crate::site::Membership;
 use crate::spool::{BLOCK_ROWS, Spool};
-use crate::{Key, Policy, Row, SiteId, Table, is_same_row};
+use crate::{Key, Row, SiteId, Table, is_same_row};
 
 impl Attempt<'_> {
     pub(super) fn apply_block(&mut self, origin: Origin, arrivals: &[Arrival]) -> Result<()> {
@@ -35,11 +34,7 @@ impl Attempt<'_> {
         let item = |(arrival, local)| self.judge_arrival(origin, table, arrival, local, &existing);
         let mut items: Vec<Item<'_>> = arrivals.iter().zip(locals).map(item).collect();
 
-        let outvoted = if table.policy == Policy::Merge {
-            self.merge(origin, table, &mut items)?
-        } else {
-            Outvoted::new()
-        };
+        let outvoted = self.merge(origin, table, &mut items)?;
         if let Some(rights) = &rights {
             items.iter_mut().for_each(|item| restrain(rights, table, item));
         }
@@ -227,13 +222,21 @@ impl Attempt<'_> {
         let unknown = || crate::version::Version::seed(self.site.writer(), false, None);
         let version = item.local.as_ref().map_or_else(unknown, |local| local.version.clone());
         let entry = Entry { key: item.entry().key.clone(), version, content };
-        self.record_conflict(table, Loser::new(table, entry, None), item.author())
+        self.record_conflict(
+            table,
+            Loser { lost_columns: item.lost_columns(false), ..Loser::new(table, entry, None) },
+            item.author(),
+        )
     }
 
     fn record_conflict(&mut self, table: &Table, loser: Loser, winner: SiteId) -> Result<()> {
         self.applied.conflicts += 1;
+        let what = match &loser.lost_columns[..] {
+            [] => "the row".into(),
+            columns => Vec::from_iter(columns.iter().map(|column| format!("{column:?}"))).join(", "),
+        };
         let reason = format!(
-            "site {} and site {winner} changed the row, each unaware of the other",
+            "site {} and site {winner} changed {what}, each unaware of the other",
             loser.entry.version.stamp.site
         );
         self.records.push(&((), loser.into_record(self.db, table, Kind::Conflict, winner, reason)?))
@@ -272,8 +275,12 @@ impl Attempt<'_> {
             let has_lost = (item.verdict.meeting == Meeting::Conflict || is_in_doubt)
                 && !item.verdict.takes_incoming
                 && !item.is_same;
-            if item.merged.as_ref().map_or(has_lost, |merged| merged.has_incoming_lost) {
-                self.record_conflict(table, loser(), item.winner())?;
+            if item.merged.as_ref().map_or(has_lost, |merged| !merged.lost[1].is_empty()) {
+                self.record_conflict(
+                    table,
+                    Loser { lost_columns: item.lost_columns(true), ..loser() },
+                    item.winner(),
+                )?;
             }
         }
         Ok(())

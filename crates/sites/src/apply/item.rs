@@ -29,7 +29,8 @@ pub(super) struct Merged {
     pub row: Row,
     /// The sites whose changes the local row lacked.
     pub authors: BTreeSet<SiteId>,
-    pub has_incoming_lost: bool,
+    /// The columns that the local row has lost, and those that the change has.
+    pub lost: [Vec<String>; 2],
 }
 
 impl<'a> Item<'a> {
@@ -59,6 +60,11 @@ impl<'a> Item<'a> {
                 .local
                 .as_ref()
                 .is_some_and(|local| !local.is_evicted && local.version.is_same_write(version))
+    }
+
+    /// Of the local row, or of the change. None means that it won or lost whole.
+    pub fn lost_columns(&self, is_incoming: bool) -> Vec<String> {
+        self.merged.as_ref().map(|merged| merged.lost[usize::from(is_incoming)].clone()).unwrap_or_default()
     }
 
     pub fn winner(&self) -> SiteId {

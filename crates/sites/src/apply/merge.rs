@@ -9,7 +9,7 @@ use super::judge::Meeting;
 use super::{Attempt, Origin};
 use crate::cells::{ColumnId, Joined, Known, Side, join};
 use crate::spool::Spool;
-use crate::{Cut, Key, Row, SiteId, Table};
+use crate::{Cut, Key, Policy, Row, SiteId, Table};
 
 /// Local rows that have lost a column, each with its item's place.
 pub(super) type Outvoted = Spool<((), (usize, Row))>;
@@ -21,10 +21,15 @@ impl Attempt<'_> {
         table: &Table,
         items: &mut [Item<'_>],
     ) -> Result<Outvoted> {
-        let (columns, cut, mut outvoted) = (ColumnId::all_of(table), self.site.next_cut(), Spool::new());
-        let wanted = items.iter().enumerate().filter(|(_, item)| item.can_merge());
+        let (is_merged, mut outvoted) = (table.policy == Policy::Merge, Spool::new());
+        let wanted =
+            items.iter().enumerate().filter(|(_, item)| (is_merged || item.was_merged()) && item.can_merge());
         let (keys, places): (Vec<&Key>, HashMap<&Key, usize>) =
             wanted.map(|(place, item)| (&item.entry().key, (&item.entry().key, place))).unzip();
+        if keys.is_empty() && !is_merged {
+            return Ok(outvoted);
+        }
+        let (columns, cut) = (ColumnId::all_of(table), self.site.next_cut());
         if !keys.is_empty() {
             self.db.read_rows(table, &keys, &mut |row| {
                 let Some(&place) = places.get(&table.shape.key_of(&row)) else { return Ok(()) };
@@ -35,13 +40,14 @@ impl Attempt<'_> {
                 let own = Side { version: &local.version, row: &row };
                 let joined =
                     join(table, &columns, [own, Side { version: &item.entry().version, row: incoming }]);
-                let has_local_lost = joined.has_lost[0];
+                let has_local_lost = !joined.lost[0].is_empty();
                 item.take_joined(joined, origin.source, cut);
                 if has_local_lost { outvoted.push(&((), (place, row))) } else { Ok(()) }
             })?;
         }
         for item in items.iter_mut().filter(|item| item.verdict.takes_incoming || item.merged.is_some()) {
-            let known = item.row().map(|row| Known::of(self.plan, table, &columns, row));
+            let known =
+                item.row().filter(|_| is_merged).map(|row| Known::of(self.plan, table, &columns, row));
             if let Some(held) = &mut item.verdict.held {
                 held.known = known;
             }
@@ -51,19 +57,24 @@ impl Attempt<'_> {
 }
 
 impl Item<'_> {
+    /// Under a former policy. Two such rows can differ though they have one stamp, so no stamp can decide.
+    fn was_merged(&self) -> bool {
+        let incoming = &self.entry().version;
+        self.local.as_ref().is_some_and(|local| {
+            (local.version.cells.is_some() || incoming.cells.is_some())
+                && local.version.is_same_write(incoming)
+        })
+    }
+
     /// A row that was deleted, made anew or moved wins or loses whole.
     fn can_merge(&self) -> bool {
         let incoming = &self.entry().version;
         self.exists
             && self.entry().content.row().is_some()
-            && self.local.as_ref().is_some_and(|local| {
-                let own = &local.version;
-                let is_one_thing = match (own.birth, incoming.birth) {
-                    (Some(own), Some(its)) => own.is_same_write(its),
-                    (own, its) => own == its,
-                };
-                !local.is_evicted && !own.is_deleted && is_one_thing && own.address == incoming.address
-            })
+            && self
+                .local
+                .as_ref()
+                .is_some_and(|local| !local.is_evicted && local.version.is_mergeable_with(incoming))
     }
 
     /// Amends the verdict, which has gone by the stamps of the two rows.
@@ -81,7 +92,8 @@ impl Item<'_> {
         self.verdict.takes_incoming = is_later || !is_own;
         self.verdict.meeting = Meeting::Succession;
         self.is_same = joined.has_values_of[0];
-        self.merged =
-            Some(Merged { row: joined.row, authors: joined.authors, has_incoming_lost: joined.has_lost[1] });
+        // What no new write accounts for, as when an old value is back, is put down to the sender.
+        let authors = if joined.authors.is_empty() { sender.into_iter().collect() } else { joined.authors };
+        self.merged = Some(Merged { row: joined.row, authors, lost: joined.lost });
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::known::{Print, value_of};
 use super::{Cell, Cells, ColumnId, History, Tally};
 use crate::version::{Mark, Version};
-use crate::{ColumnType, Row, SiteId, Table, Value};
+use crate::{ColumnType, Row, SiteId, Table, Value, is_same_value};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Side<'a> {
@@ -20,9 +20,9 @@ pub(crate) struct Joined {
     pub has_values_of: [bool; 2],
     /// Its values and their histories too, so that side has nothing to learn.
     pub equals: [bool; 2],
-    /// A change of that side has given way to one that had not seen it.
-    pub has_lost: [bool; 2],
-    /// The sites whose changes the first side lacked.
+    /// The columns in which a change of that side has given way to one that had not seen it.
+    pub lost: [Vec<String>; 2],
+    /// The sites of those of its writes that the first side had not seen.
     pub authors: BTreeSet<SiteId>,
 }
 
@@ -35,44 +35,36 @@ pub(crate) fn join(table: &Table, columns: &[ColumnId], sides: [Side<'_>; 2]) ->
         row: Row::new(),
         has_values_of: [true; 2],
         equals: [true; 2],
-        has_lost: [false; 2],
+        lost: Default::default(),
         authors: BTreeSet::new(),
     };
     for (place, (shape, &id)) in table.shape.columns.iter().zip(columns).enumerate() {
-        let values = sides.map(|side| side.row.get(place).unwrap_or(&Value::Null));
+        let (values, is_counter) =
+            (sides.map(|side| side.row.get(place).unwrap_or(&Value::Null)), table.is_counter(&shape.name));
         let column = Column {
             versions,
+            is_counter,
             histories: cells.each_ref().map(|cells| cells.history(id)),
-            prints: values.map(|value| Print::of(value, shape.kind)),
+            prints: values.map(|value| Print::of(value, shape.kind, is_counter)),
         };
-        let (history, print) = column.join(&mut joined.has_lost);
-        joined.note(&column, &history, print);
-        joined.row.push(column.value(print, values, shape.kind));
+        let mut has_lost = [false; 2];
+        let (history, print) = column.join(&mut has_lost);
+        let value = column.value(print, values, shape.kind);
+        for side in 0..2 {
+            let is_same = is_same_value(&value, values[side], shape.kind);
+            joined.has_values_of[side] &= is_same;
+            joined.equals[side] &= is_same && history == column.histories[side];
+            joined.lost[side].extend(has_lost[side].then(|| shape.name.clone()));
+        }
+        joined
+            .authors
+            .extend(history.marks().filter(|mark| !versions[0].has_seen(*mark)).map(|mark| mark.writer.site));
+        joined.row.push(value);
         if history != History::set_by(rest) {
             joined.cells.columns.push((id, history));
         }
     }
     joined
-}
-
-impl Joined {
-    fn note(&mut self, column: &Column<'_>, history: &History, print: Print) {
-        for side in 0..2 {
-            self.has_values_of[side] &= print == column.prints[side];
-            self.equals[side] &= print == column.prints[side] && *history == column.histories[side];
-        }
-        let own = &column.histories[0];
-        let gained =
-            history.tallies.iter().filter(|tally| !own.tallies.contains(tally)).map(|tally| tally.mark);
-        let is_set_anew = !history.cell.mark.is_same_write(own.cell.mark);
-        self.authors
-            .extend(gained.chain(is_set_anew.then_some(history.cell.mark)).map(|mark| mark.writer.site));
-        // What no write accounts for is put down to the other side's last.
-        let has_lost_tallies = own.tallies.len() > history.tallies.len();
-        if !is_set_anew && (has_lost_tallies || start_of(print, history) != start_of(column.prints[0], own)) {
-            self.authors.insert(column.versions[1].stamp.site);
-        }
-    }
 }
 
 /// What the column was set to, before anything was added.
@@ -91,6 +83,7 @@ impl Cell {
 
 struct Column<'a> {
     versions: [&'a Version; 2],
+    is_counter: bool,
     histories: [History; 2],
     prints: [Print; 2],
 }
@@ -102,15 +95,18 @@ impl Column<'_> {
             let winner = self.choose(cells.map(|cell| Some(cell.mark)), cells[1].rank() > cells[0].rank());
             let (loser, is_unseen) =
                 (&self.histories[1 - winner], |mark| !self.versions[winner].has_seen(mark));
-            has_lost[1 - winner] |= (self.prints[0] != self.prints[1] && is_unseen(loser.cell.mark))
+            // Two sales that leave the same stock are still two.
+            let matters = self.prints[0] != self.prints[1] || (self.is_counter && loser.cell.mark.count != 0);
+            has_lost[1 - winner] = (matters && is_unseen(loser.cell.mark))
                 || loser.tallies.iter().any(|tally| is_unseen(tally.mark));
             return (self.histories[winner].clone(), self.prints[winner]);
         }
         // They start alike, unless a script, a repair or a restore has come between.
         let starts = [0, 1].map(|side| start_of(self.prints[side], &self.histories[side]));
-        let winner = usize::from((&self.versions[1].stamp, starts[1]) > (&self.versions[0].stamp, starts[0]));
-        has_lost[1 - winner] |=
-            starts[0] != starts[1] && !self.versions[winner].has_seen_whole(self.versions[1 - winner]);
+        let knows_other = [0, 1].map(|side| self.versions[side].knows_all_of(self.versions[1 - side]));
+        let rank = |side: usize| (knows_other[side], &self.versions[side].stamp, starts[side]);
+        let winner = usize::from(rank(1) > rank(0));
+        has_lost[1 - winner] = starts[0] != starts[1] && !knows_other[winner];
         let cell = std::cmp::max_by_key(cells[0], cells[1], Cell::rank);
         let history = History { cell, tallies: self.join_tallies(has_lost) };
         match starts[winner] {
@@ -161,9 +157,8 @@ impl Column<'_> {
     }
 
     fn value(&self, print: Print, values: [&Value; 2], kind: ColumnType) -> Value {
-        match print {
-            Print::Count(count) if !self.prints.contains(&print) => value_of(count, kind),
-            _ => values[usize::from(print != self.prints[0])].clone(),
-        }
+        let Print::Count(count) = print else { return values[usize::from(print != self.prints[0])].clone() };
+        let exact = value_of(count, kind);
+        values.into_iter().find(|value| is_same_value(value, &exact, kind)).cloned().unwrap_or(exact)
     }
 }

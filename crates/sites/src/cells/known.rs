@@ -4,7 +4,7 @@ use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::Step;
-use crate::{ColumnShape, ColumnType, Plan, Table, Value, canonical};
+use crate::{ColumnDefault, ColumnShape, ColumnType, Plan, Table, Value, canonical};
 
 /// Far enough below `i128` that the sums of any number of sites fit.
 const LARGEST_COUNT: i128 = 10_i128.pow(30);
@@ -31,9 +31,10 @@ pub(super) enum Print {
 }
 
 impl Print {
-    pub fn of(value: &Value, kind: ColumnType) -> Self {
+    pub fn of(value: &Value, kind: ColumnType, is_counter: bool) -> Self {
+        let nearly = is_counter.then(|| nearest_count(value, kind)).flatten();
         let value = canonical(value, kind);
-        count_of(&value, kind).map(Self::Count).unwrap_or_else(|| {
+        count_of(&value, kind).or(nearly).map(Self::Count).unwrap_or_else(|| {
             Self::Hash(match &*value {
                 Value::Null => digest(0, &[]),
                 Value::Integer(number) => digest(1, &number.to_le_bytes()),
@@ -75,6 +76,14 @@ fn count_of(canonical: &Value, kind: ColumnType) -> Option<i128> {
     }
 }
 
+/// SQLite adds decimals as floats, which leaves 19.9 - 0.1 a hair from 19.8.
+fn nearest_count(value: &Value, kind: ColumnType) -> Option<i128> {
+    const LARGEST_EXACT: f64 = 1e15;
+    let (Value::Float(number), ColumnType::Decimal { .. }) = (value, kind) else { return None };
+    let units = number * 10_f64.powi(scale_of(kind)?.try_into().ok()?);
+    (units.abs() < LARGEST_EXACT && (units - units.round()).abs() < 0.01).then(|| units.round() as i128)
+}
+
 /// One that is too large for an integer column is text, which the column refuses.
 pub(super) fn value_of(count: i128, kind: ColumnType) -> Value {
     if let (ColumnType::Integer { .. }, Ok(number)) = (kind, count.try_into()) {
@@ -88,6 +97,11 @@ pub(super) fn value_of(count: i128, kind: ColumnType) -> Value {
     Value::Text(if count < 0 { format!("-{text}") } else { text })
 }
 
+/// What a column that was added by hand has given the rows.
+fn first_value(column: &ColumnShape) -> &Value {
+    if let Some(ColumnDefault::Constant(value)) = &column.default { value } else { &Value::Null }
+}
+
 /// The row as it was when its version was made or taken. It never travels.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Known {
@@ -98,7 +112,12 @@ pub(crate) struct Known {
 
 impl Known {
     pub fn of(plan: &Plan, table: &Table, columns: &[ColumnId], row: &[Value]) -> Box<Self> {
-        let prints = table.shape.columns.iter().zip(row).map(|(column, value)| Print::of(value, column.kind));
+        let prints = table
+            .shape
+            .columns
+            .iter()
+            .zip(row)
+            .map(|(column, value)| Print::of(value, column.kind, table.is_counter(&column.name)));
         Box::new(Self { upgrades: plan.upgrades, prints: columns.iter().copied().zip(prints).collect() })
     }
 
@@ -119,6 +138,11 @@ impl Known {
     pub fn steps_to(&self, now: &Self, table: &Table) -> Option<Vec<(ColumnId, Step)>> {
         let step = |(shape, &(column, print)): (&ColumnShape, _)| match (self.print(column), print) {
             (Some(before), _) if before == print => None,
+            (None, _)
+                if print == Print::of(first_value(shape), shape.kind, table.is_counter(&shape.name)) =>
+            {
+                None
+            }
             (Some(Print::Count(before)), Print::Count(count)) if table.is_counter(&shape.name) => {
                 Some((column, Step::Add(count - before)))
             }
@@ -138,11 +162,14 @@ mod tests {
         let money = ColumnType::Decimal { precision: Some(12), scale: Some(2) };
         for (count, text) in [(0, "0.00"), (-5, "-0.05"), (1990, "19.90")] {
             assert_eq!(value_of(count, money), Value::Text(text.into()));
-            assert_eq!(Print::of(&value_of(count, money), money), Print::Count(count));
+            assert_eq!(Print::of(&value_of(count, money), money, true), Print::Count(count));
         }
-        assert_eq!(Print::of(&Value::Float(19.9), money), Print::Count(1990));
-        for value in [Value::Null, Value::Text("NaN".into()), Value::Text("0.001".into())] {
-            assert!(matches!(Print::of(&value, money), Print::Hash(_)), "{value:?}");
+        assert_eq!(Print::of(&Value::Float(19.9 - 0.1), money, true), Print::Count(1980));
+        assert!(matches!(Print::of(&Value::Float(19.9 - 0.1), money, false), Print::Hash(_)));
+        for value in
+            [Value::Null, Value::Text("NaN".into()), Value::Text("0.001".into()), Value::Float(0.005)]
+        {
+            assert!(matches!(Print::of(&value, money, true), Print::Hash(_)), "{value:?}");
         }
     }
 }

@@ -57,6 +57,8 @@ pub struct Delivery {
     pub to: SiteId,
     /// If not, it was old or repeated, or its rows have to come again.
     pub is_applied: bool,
+    /// Once it is applied, the sender is out of the tree.
+    pub is_senders_last: bool,
     #[serde(flatten)]
     pub imported: Imported,
     pub parked_here: u64,
@@ -118,9 +120,11 @@ pub fn import_file(
     let Label { from, to, .. } = file.label;
     let (grant, is_parent) = look(db, |db, site| {
         file.require_for(site.identity.tree, site.id())?;
-        given.map_or(Ok(()), |given| site.identity.require_own(given))?;
+        let is_from_parent = site.identity.parent == Some(from);
+        given.filter(|_| is_from_parent).map_or(Ok(()), |given| site.identity.require_own(given))?;
         grant_for(db, &site, from)
     })?;
+    let given = given.filter(|_| !is_parent);
     let token = given.or(grant.as_ref().map(|grant| &grant.token)).ok_or_else(|| no_token(to, from))?;
     let package = open_file(&mut file, token, to)?;
     if given.is_some() {
@@ -146,10 +150,21 @@ pub(crate) fn deliver(db: &mut dyn Database, package: &Package, trust: &Trust) -
             .push(Finding::warning(message).with_fix("carry a package down to the child, and then one up"));
     }
     if is_applied && header.is_from_child && !header.is_leaving {
-        reports::store(db, header.from, reports)?;
+        let mut reports = reports.clone();
+        if let Some(own) = reports.first_mut().filter(|_| package.manifest.has_every_journal) {
+            own.pending_up = 0;
+        }
+        reports::store(db, header.from, &reports)?;
     }
     let parked_here = transact(db, Purpose::Look, |db| db.count_conflicts(PARKED))?;
-    Ok(Delivery { from: header.from, to: header.to, is_applied, imported, parked_here })
+    Ok(Delivery {
+        from: header.from,
+        to: header.to,
+        is_applied,
+        is_senders_last: header.is_leaving && package.manifest.has_every_journal,
+        imported,
+        parked_here,
+    })
 }
 
 /// It takes no token, so it does not prove who made the package.

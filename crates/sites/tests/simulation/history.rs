@@ -25,6 +25,7 @@ enum Step {
     Join,
     Leave,
     AddTables,
+    ChangePolicy,
 }
 
 /// Steps that come together, each as often as it is listed, and the percentage of seeds that have them.
@@ -60,6 +61,9 @@ pub fn run(seed: u64, is_traced: bool) -> Totals {
         if chance.u8(..100) < percent {
             steps.extend(more);
         }
+    }
+    if seed % 3 == 0 {
+        steps.push(Step::ChangePolicy);
     }
     // A restore can take a token back, which only an operator mends.
     let is_by_token = !steps.contains(&Step::Restore) && chance.bool();
@@ -206,6 +210,11 @@ impl History {
                 if is_leaf && edges.len() > 1 && members.iter().all(has_every_table) {
                     self.tree.leave(site);
                 }
+            }
+            Step::ChangePolicy => {
+                shared.get().stock.as_mut()?.has_changed_policy = true;
+                self.tree.change_policy(self.central, self.chance.bool());
+                shared.get().site(self.central).backup = None;
             }
             Step::AddTables => {
                 let policy = [Policy::Latest, Policy::Central, Policy::Manual][self.chance.usize(..3)];

@@ -15,6 +15,7 @@ use crate::world::World;
 pub struct Stock {
     pub has_deletes: bool,
     pub is_restored: bool,
+    pub has_changed_policy: bool,
     rows: BTreeMap<RowId, Past>,
 }
 
@@ -91,7 +92,7 @@ impl World {
                     record.is_some_and(|record| record.mark == mark) || losers.contains(&Some(mark));
                 assert!(is_kept, "merged loss: write #{mark} of {row:?} is nowhere");
             }
-            if past.inserts == 1 && !past.is_upset {
+            if past.inserts == 1 && !past.is_upset && !stock.has_changed_policy {
                 let count = record.and_then(|record| record.extra);
                 assert!(
                     count == Some(past.sum),

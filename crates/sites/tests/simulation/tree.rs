@@ -7,7 +7,7 @@ use std::io::Cursor;
 use rowcast_model::Result;
 use rowcast_sites::{
     CleanupOptions, DEFAULT_MAX_PACKAGE_SIZE, Journals, Keep, Membership, Package, Policy, Sealed, SiteId,
-    SyncReport, Token,
+    SyncReport, TableOptions, Token,
 };
 
 use crate::engine::{Connection, SharedWorld};
@@ -99,6 +99,15 @@ impl Tree {
         let add =
             || rowcast_sites::add_tables(&mut self.db(central), Some(&names), &kinds[0].options(policy));
         while self.run(Activity::Other, add).0.is_none() {}
+    }
+
+    pub fn change_policy(&self, central: SiteId, is_merged: bool) {
+        trace!(self.world.get(), "merging is on: {is_merged}");
+        let latest = TableOptions { policy: Some(Policy::Latest), ..TableOptions::default() };
+        let options = if is_merged { Kind::Stock.options(Policy::Merge) } else { latest };
+        let change =
+            || rowcast_sites::add_tables(&mut self.db(central), Some(&[Kind::Stock.name().into()]), &options);
+        while self.run(Activity::Other, change).0.is_none() {}
     }
 
     /// Resumes it until it is done.
@@ -222,7 +231,11 @@ impl Tree {
                 && before.entries().count() == after.entries().count();
             assert!(is_same, "any delivery: the old package {exported} changed {to}");
         }
-        if report.is_some() && world.sites[&from].store.covered == world.sites[&to].store.covered {
+        let has_one_plan = world.stock.as_ref().is_none_or(|stock| !stock.has_changed_policy);
+        if report.is_some()
+            && has_one_plan
+            && world.sites[&from].store.covered == world.sites[&to].store.covered
+        {
             self.imported.push((from, to, schedule, exported));
         }
     }

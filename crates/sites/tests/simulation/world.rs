@@ -197,6 +197,8 @@ impl World {
         let before = std::mem::replace(&mut self.site(site).store, store);
         if self.stock.is_none() {
             self.judge_commit(site, &before);
+        } else if before.records != self.sites[&site].store.records {
+            trace!(self, "    {site} now has {:?}", self.sites[&site].store.records);
         }
     }
 

@@ -1,3 +1,5 @@
 //! What every engine must do alike, and all four together.
 
+mod capture;
 mod sql;
+mod tree;

@@ -74,7 +74,11 @@ fn a_branch_is_first_loaded_from_a_file_upgraded_and_leaves() {
 
     shop.run("INSERT INTO items (id, name) VALUES (3, 'last')");
     shop.command(&["site", "leave"], &[]).run().succeeded();
-    stick.carry(&shop, &hq);
+    hq.run("CREATE TABLE late (id int PRIMARY KEY)");
+    hq.add_tables(&["late"]);
+    importing(&hq, &stick.export(&shop, 1)).run().failed_with("has not left yet", "do not uninstall");
+    stick.carry(&hq, &shop);
+    assert!(importing(&hq, &stick.export(&shop, 1)).run().succeeded().stdout().contains("site 7 has left"));
     assert_eq!((items(&hq).len(), &hq.status()["edges"]), (3, &json!([])));
 }
 
@@ -120,7 +124,17 @@ fn a_new_token_shuts_out_the_old_one_both_ways() {
     let (hq, stick) = (central(Engine::Sqlite), Stick::new());
     let old = token(&hq, 7, &[]);
     assert_eq!(token(&hq, 7, &[]), old);
+    token(&hq, 5, &["--below", "100-199"]);
+    hq.command(&["site", "token"], &["--id", "150"]).run().failed_with("allows one of these ids", "--below");
     let shop = stick.first_load(&hq, 7, &old);
+    for misplaced in [
+        shop.command(&["sync"], &[&old]),
+        shop.command(&["sync"], &["a.db", &old]),
+        importing(&shop, old.as_ref()),
+    ] {
+        let output = misplaced.run();
+        assert!(output.code != 0 && !output.stderr.contains(&old[9..]), "{}", output.stderr);
+    }
     shop.run("INSERT INTO items VALUES (2, 'jam')");
     let up = stick.export(&shop, 1);
     token(&hq, 7, &["--revoke"]);
@@ -132,4 +146,5 @@ fn a_new_token_shuts_out_the_old_one_both_ways() {
     importing(&shop, &down).env("ROWCAST_TOKEN", &new).run().succeeded();
     stick.carry(&shop, &hq);
     assert_eq!(items(&hq), ["1|tea", "2|jam"]);
+    assert_eq!(hq.status()["sites"][0]["pending_up"], 0);
 }

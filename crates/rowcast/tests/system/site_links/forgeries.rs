@@ -7,7 +7,12 @@ use rowcast_sites::{Signing, Token};
 use serde_json::{Value, json};
 
 use super::{Stick, central, enrolled, importing, items, serve, syncing, token};
+use crate::support::process::Launch;
 use crate::support::tree::{Engine, SiteDb};
+
+fn resolving(site: &SiteDb, conflict: &Value, keep: &str) -> Launch {
+    site.command(&["conflicts", "resolve"], &[&conflict["id"].to_string(), "--keep", keep])
+}
 
 /// Edits the site's own state. The path is that of `json_set`, and the value is SQL.
 fn tamper(site: &SiteDb, note: &str, path: &str, value: &str) {
@@ -29,7 +34,12 @@ fn a_branch_cannot_write_a_down_table_or_claim_the_rows_of_another() {
     assert_eq!((hq.lines("SELECT cents FROM prices"), items(&hq).len()), (vec!["250".into()], 2));
     assert_eq!(hq.lines("SELECT KIND, STATUS FROM REPL$CONFLICT"), ["refused|open"; 2]);
 
-    shop.run("INSERT INTO REPL$STATE (NAME, VALUE) SELECT 'site/edge/8', VALUE FROM REPL$STATE WHERE NAME = 'site/edge/1'");
+    resolving(&hq, &hq.conflicts()[0], "winner").run().succeeded();
+    syncing(&shop, &url).run().succeeded();
+    assert_eq!(shop.number("SELECT cents FROM prices WHERE id = 1"), 250);
+
+    shop.run(
+        "INSERT INTO REPL$STATE (NAME, VALUE) SELECT 'site/edge/8', VALUE FROM REPL$STATE WHERE NAME = 'site/edge/1'");
     tamper(&shop, "site/edge/8", "$.is_to_parent", "json('false')");
     tamper(&shop, "site/edge/8", "$.sites", "json('[8]')");
     syncing(&shop, &url).run().failed_with("has a site 8 below it", "--below");

@@ -1,6 +1,6 @@
 //! The policy `merge`, and counters.
 
-use super::harness::{Mix, NONE, Tree, assert_equal, conflict_lines, resolving, tick};
+use super::harness::{Mix, NONE, Tree, assert_equal, conflict_lines, joined, resolving, tick};
 use crate::support::tree::{Engine, SiteDb};
 
 on_each_mix!(columns_are_merged_and_counters_add_up, a_sum_that_breaks_a_constraint_is_parked);
@@ -85,4 +85,66 @@ fn only_a_number_outside_the_key_can_be_a_counter() {
         assert!(output.code != 0 && output.stderr.contains(words), "{more:?}\n{}", output.summary());
     }
     assert_eq!(hq.status()["tables"], 0);
+}
+
+/// Central, and two branches that have each run their statement. Central has both changes, and the second
+/// branch lacks the first's.
+fn half_synced(add_tables: &[&str], statements: [&str; 2]) -> [SiteDb; 3] {
+    let (hq, first) = Mix { upper: Engine::Sqlite, lower: Engine::Sqlite }.pair_with(GOODS, &[add_tables]);
+    let second = joined(Engine::Sqlite, 3, &hq);
+    first.run(statements[0]);
+    tick();
+    second.run(statements[1]);
+    second.sync(&hq);
+    first.sync(&hq);
+    [hq, first, second]
+}
+
+#[track_caller]
+fn assert_settles_at(sites: &[SiteDb; 3], query: &str, expected: &str) {
+    [2, 1, 2].into_iter().for_each(|branch| _ = sites[branch].sync(&sites[0]));
+    assert_eq!(sites.each_ref().map(|site| site.lines(query).concat()), [expected; 3]);
+}
+
+const NAME_AND_SHELF: [&str; 2] =
+    ["UPDATE goods SET name = 'first', stock = stock - 1", "UPDATE goods SET shelf = 2, stock = stock - 2"];
+
+#[test]
+fn what_was_merged_outlasts_a_change_of_policy_and_an_upgrade() {
+    let sites = half_synced(COUNTERS, NAME_AND_SHELF);
+    sites[0].add_tables(&["goods", "--conflict", "latest"]);
+    assert_settles_at(&sites, ALL, "first|2|7|25");
+
+    let sites = half_synced(COUNTERS, NAME_AND_SHELF);
+    let script = sites[0].path().with_file_name("rename.sql");
+    std::fs::write(&script, "ALTER TABLE goods RENAME name TO title; UPDATE goods SET stock = stock * 10")
+        .unwrap();
+    sites[0].command(&["site", "upgrade"], &[script.to_str().unwrap()]).run().succeeded();
+    assert_settles_at(&sites, "SELECT title, shelf, stock FROM goods", "first|2|70");
+}
+
+#[test]
+fn money_that_sqlite_adds_as_floats_adds_up() {
+    let sites = half_synced(COUNTERS, ["UPDATE goods SET sales = sales + 0.1 + 19.65 - 0.1 - 0.1"; 2]);
+    assert_settles_at(&sites, "SELECT sales FROM goods", "39.35");
+}
+
+#[test]
+fn keeping_the_loser_puts_back_only_the_column_that_lost() {
+    let sites = half_synced(
+        COUNTERS,
+        [NAME_AND_SHELF[0], "UPDATE goods SET name = 'second', shelf = 2, stock = stock - 2"],
+    );
+    resolving(&sites[0], &sites[0].conflicts()[0], "loser").run().succeeded();
+    sites[2].run("UPDATE goods SET stock = stock - 1");
+    assert_settles_at(&sites, ALL, "first|2|6|25");
+}
+
+#[test]
+fn two_sales_from_before_a_column_was_a_counter_are_a_conflict() {
+    let (hq, shop) = Mix { upper: Engine::Sqlite, lower: Engine::Sqlite }.pair(GOODS);
+    [&hq, &shop].iter().for_each(|site| site.run(SELL));
+    hq.add_tables(&["goods", "--counter", "goods.stock"]);
+    shop.sync(&hq);
+    assert_eq!([&hq, &shop].map(|site| conflict_lines(site).len()), [1, 0]);
 }

@@ -3,10 +3,14 @@
 /// Makes a test of each story for each pair.
 macro_rules! on_each_pair {
     ($($story:ident),+ $(,)?) => {
+        on_each_pair!(@pair postgres_to_mysql, Postgres, Mysql, $($story),+);
+        on_each_pair!(@pair sqlite_to_mysql, Sqlite, Mysql, $($story),+);
         on_each_pair!(@pair postgres_to_postgres, Postgres, Postgres, $($story),+);
         on_each_pair!(@pair postgres_to_sqlite, Postgres, Sqlite, $($story),+);
         on_each_pair!(@pair sqlite_to_postgres, Sqlite, Postgres, $($story),+);
+        on_each_pair!(@pair mysql_to_sqlite, Mysql, Sqlite, $($story),+);
         on_each_pair!(@pair sqlite_to_sqlite, Sqlite, Sqlite, $($story),+);
+        on_each_pair!(@pair firebird_to_sqlite, Firebird, Sqlite, $($story),+);
     };
     (@pair $name:ident, $from:ident, $to:ident, $($story:ident),+) => {
         mod $name {
@@ -20,7 +24,7 @@ macro_rules! on_each_pair {
 }
 
 mod crashes;
-mod harness;
+pub mod harness;
 mod mishaps;
 mod postgres;
 mod refusals;
