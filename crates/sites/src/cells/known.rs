@@ -32,9 +32,8 @@ pub(super) enum Print {
 
 impl Print {
     pub fn of(value: &Value, kind: ColumnType, is_counter: bool) -> Self {
-        let nearly = is_counter.then(|| nearest_count(value, kind)).flatten();
         let value = canonical(value, kind);
-        count_of(&value, kind).or(nearly).map(Self::Count).unwrap_or_else(|| {
+        count_of(&value, kind).or_else(|| nearest_count(&value, kind).filter(|_| is_counter)).map(Self::Count).unwrap_or_else(|| {
             Self::Hash(match &*value {
                 Value::Null => digest(0, &[]),
                 Value::Integer(number) => digest(1, &number.to_le_bytes()),
@@ -77,10 +76,10 @@ fn count_of(canonical: &Value, kind: ColumnType) -> Option<i128> {
 }
 
 /// SQLite adds decimals as floats, which leaves 19.9 - 0.1 a hair from 19.8.
-fn nearest_count(value: &Value, kind: ColumnType) -> Option<i128> {
+fn nearest_count(canonical: &Value, kind: ColumnType) -> Option<i128> {
     const LARGEST_EXACT: f64 = 1e15;
-    let (Value::Float(number), ColumnType::Decimal { .. }) = (value, kind) else { return None };
-    let units = number * 10_f64.powi(scale_of(kind)?.try_into().ok()?);
+    let (Value::Text(text), ColumnType::Decimal { .. }) = (canonical, kind) else { return None };
+    let units = text.parse::<f64>().ok()? * 10_f64.powi(scale_of(kind)?.try_into().ok()?);
     (units.abs() < LARGEST_EXACT && (units - units.round()).abs() < 0.01).then(|| units.round() as i128)
 }
 

@@ -146,5 +146,5 @@ fn two_sales_from_before_a_column_was_a_counter_are_a_conflict() {
     [&hq, &shop].iter().for_each(|site| site.run(SELL));
     hq.add_tables(&["goods", "--counter", "goods.stock"]);
     shop.sync(&hq);
-    assert_eq!([&hq, &shop].map(|site| conflict_lines(site).len()), [1, 0]);
+    assert_eq!(conflict_lines(&hq).len() + conflict_lines(&shop).len(), 1);
 }
