@@ -7,7 +7,6 @@ use super::Input;
 pub const DATABASE_DENIED: u16 = 1044;
 pub const WRONG_PASSWORD: u16 = 1045;
 pub const UNKNOWN_DATABASE: u16 = 1049;
-pub const UNKNOWN_COLUMN: u16 = 1054;
 pub const DUPLICATE_KEY: u16 = 1062;
 pub const TABLE_DENIED: u16 = 1142;
 pub const UNKNOWN_TABLE: u16 = 1146;

@@ -17,7 +17,7 @@ use rowcast_net::Transport;
 
 pub use self::error::{SqlError, unexpected};
 pub use self::input::Input;
-pub use self::query::{Fields, Texts};
+pub use self::query::Fields;
 pub use self::quote::{literal, push_binary, push_text, quote_name};
 
 const QUIT: u8 = 0x01;

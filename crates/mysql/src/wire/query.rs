@@ -26,7 +26,6 @@ pub struct Done {
 pub(super) struct Answer {
     next: Expected,
     done: Done,
-    columns: Vec<String>,
     counts: Vec<u64>,
 }
 
@@ -144,11 +143,6 @@ impl Connection {
         Ok(())
     }
 
-    /// The names of the columns of the result that was read last.
-    pub fn columns(&self) -> &[String] {
-        &self.answer.columns
-    }
-
     /// `Done::rows` of each statement of the last query that gave no rows.
     pub fn counts(&self) -> &[u64] {
         &self.answer.counts
@@ -171,21 +165,15 @@ impl Connection {
                 (_, [0, end @ ..]) => self.answer.end_statement(end)?,
                 (_, mut packet) => {
                     let count = packet.take_packed().ok_or_else(|| unexpected("an answer"))?;
-                    self.read_columns(count)?;
+                    self.skip_columns(count)?;
                 }
             }
         }
         Ok(None)
     }
 
-    fn read_columns(&mut self, count: u64) -> Result<()> {
-        self.answer.columns.clear();
-        for _ in 0..count {
-            // The catalog, the schema, and the table by its alias and by its name come first.
-            let name = Fields(self.receive()?).nth(4).flatten().ok_or_else(|| unexpected("a column"))?;
-            let name = String::from_utf8_lossy(name).into_owned();
-            self.answer.columns.push(name);
-        }
+    fn skip_columns(&mut self, count: u64) -> Result<()> {
+        (0..count).try_for_each(|_| self.receive().map(drop))?;
         self.answer.next = Expected::Row;
         if self.receive()?.starts_with(&[0xfe]) { Ok(()) } else { Err(unexpected("a list of columns")) }
     }
