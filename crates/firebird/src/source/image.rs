@@ -6,6 +6,7 @@
 use jiff::civil::{Date, Time};
 
 use super::definition::Definition;
+use super::values;
 use crate::catalog::{Column, FieldType};
 use crate::charset::Charset;
 use crate::wire::Datum;
@@ -110,11 +111,15 @@ pub struct Part {
     pub floats: Vec<Datum>,
 }
 
-/// The most that a value takes, as text in UTF-8. `None` if it needs a blob.
+/// The most that a value takes. `None` if it needs a blob.
 pub fn packed_bytes(column: &Column) -> Option<usize> {
     let bytes = match column.kind {
         FieldType::TextBlob | FieldType::Blob { .. } => return None,
-        FieldType::Char { chars } | FieldType::Varchar { chars } if column.has_no_charset() => chars as usize,
+        FieldType::Char { chars } | FieldType::Varchar { chars }
+            if column.has_no_charset() || values::single_byte(column).is_some() =>
+        {
+            chars as usize
+        }
         FieldType::Char { chars } | FieldType::Varchar { chars } => chars as usize * 4,
         FieldType::Binary { bytes } | FieldType::Varbinary { bytes } => bytes as usize,
         _ => 64,
@@ -122,13 +127,9 @@ pub fn packed_bytes(column: &Column) -> Option<usize> {
     (bytes + PREFIX_BYTES <= MOST_PACKED_BYTES).then_some(bytes)
 }
 
-fn decode(column: &Column, mut bytes: Vec<u8>, none: Charset) -> Option<Datum> {
-    if let FieldType::Char { .. } = column.kind {
-        bytes.truncate(bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1));
-    }
+fn decode(column: &Column, bytes: Vec<u8>, none: Charset) -> Option<Datum> {
     if column.kind.is_text() {
-        let charset = if column.has_no_charset() { none } else { Charset::Utf8 };
-        return Some(charset.decode(bytes).map_or_else(Datum::RawText, Datum::Text));
+        return Some(values::text(column, bytes, none));
     }
     if let FieldType::Binary { .. } | FieldType::Varbinary { .. } | FieldType::Blob { .. } = column.kind {
         return Some(Datum::Binary(bytes));

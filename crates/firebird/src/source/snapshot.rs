@@ -10,8 +10,10 @@ use rowcast_model::{Error, Result, quote_identifier};
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
+use super::image::packed_bytes;
 use super::known::Known;
 use super::values;
+use crate::catalog::Column;
 use crate::names::joined;
 use crate::wire::{Connection, Datum};
 
@@ -62,11 +64,19 @@ pub fn take_piece(
     let after: Vec<KeyPart> =
         job.cursor.clone().map(serde_json::from_value).transpose().map_err(unreadable)?.unwrap_or_default();
     let after = Vec::from_iter(after.into_iter().map(KeyPart::parameter));
+    let none = connection.charset;
     let mut piece = capture.begin_piece(&job, shape)?;
     let (most_rows, mut rows, mut last_key) = (sizer.rows(&job), 0, None);
     for parts in (usize::from(!after.is_empty())..=after.len()).rev() {
         let sql = query(table, parts, most_rows - rows);
-        let visit = |row: Vec<Datum>| {
+        let visit = |mut row: Vec<Datum>| {
+            for (column, datum) in
+                table.columns.iter().zip(&mut row).filter(|(column, _)| column.kind.is_text())
+            {
+                if let Datum::Binary(bytes) = datum {
+                    *datum = values::text(column, std::mem::take(bytes), none);
+                }
+            }
             rows += 1;
             if rows == most_rows && !table.key.is_empty() {
                 last_key =
@@ -95,9 +105,18 @@ pub fn take_piece(
     capture.commit_piece(piece, job, shape, None)
 }
 
+fn selected(column: &Column) -> String {
+    let name = quote_identifier(&column.name);
+    match (values::single_byte(column), packed_bytes(column)) {
+        (None, _) => column.selected(""),
+        (Some(_), Some(bytes)) => format!("CAST({name} AS VARCHAR({bytes}) CHARACTER SET OCTETS)"),
+        (Some(_), None) => format!("CAST({name} AS BLOB SUB_TYPE 0)"),
+    }
+}
+
 /// The rows that equal the last key before its part number `parts`, and pass it there. Each is one seek in the index.
 fn query(table: &Definition, parts: usize, most_rows: u64) -> String {
-    let columns = joined(table.columns.iter().map(|column| column.selected("")), ", ");
+    let columns = joined(table.columns.iter().map(selected), ", ");
     let columns = if columns.is_empty() { "1" } else { &columns };
     let select = format!("SELECT {columns} FROM {}", quote_identifier(&table.stored_name));
     if table.key.is_empty() {

@@ -5,6 +5,7 @@ use rowcast_model::quote_identifier;
 use super::definition::Definition;
 use super::image::{INLINE_BYTES, Image, Packed, packed_bytes};
 use super::journal::{self, op};
+use super::values::needs_conversion;
 use crate::catalog::{Column, FieldType};
 use crate::names::joined;
 use crate::wire::Facts;
@@ -161,10 +162,6 @@ END",
     fn quoted(&self, name: &str) -> String {
         if self.facts.dialect == 1 { name.into() } else { quote_identifier(name) }
     }
-}
-
-fn needs_conversion(column: &Column) -> bool {
-    column.charset.as_deref().is_some_and(|charset| !["NONE", "UTF8"].contains(&charset))
 }
 
 /// Firebird refuses to drop or rename a column that a trigger names. This empties ours first, and a reader then

@@ -103,6 +103,15 @@ fn a_legacy_database_is_read_in_its_own_character_sets_and_dialect() {
     ]);
     assert_captured(db.url() + "?charset=WIN1251", run(&db, sql), &[("goods", rows)]);
 
+    // WIN1251 has no character for this byte.
+    let odd = database(
+        "WIN1251",
+        3,
+        "CREATE TABLE t (v varchar(2), memo blob sub_type text, dos char(2) CHARACTER SET dos437)",
+    );
+    let sql = "INSERT INTO t VALUES (_win1251 x'E098', _win1251 x'98', 'é')";
+    assert_captured(odd.url(), run(&odd, sql), &[("t", json!([{"v": "4Jg=", "memo": "mA==", "dos": "é"}]))]);
+
     // With no charset in the URL, text that is not UTF-8 comes as its bytes.
     let tail = Tail::start(db.url(), &[]);
     db.run("UPDATE goods SET wide = NULL WHERE price > 0");

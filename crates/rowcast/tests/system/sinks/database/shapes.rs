@@ -18,16 +18,22 @@ fn columns_are_followed(pair: Pair) {
     pair.to
         .run("CREATE INDEX by_c ON t (c); CREATE INDEX by_a ON t (a); CREATE VIEW ids AS SELECT id FROM t");
     pair.follow("ALTER TABLE t ADD e text; INSERT INTO t VALUES (3, 'tri', 3, 3, 'z', 'new')");
-    pair.follow(
-        "ALTER TABLE t DROP COLUMN c; ALTER TABLE t ADD f int DEFAULT 5; UPDATE t SET e = 'set' WHERE id = 1",
-    );
+    // Firebird gives the old rows a default only where NULL is barred, and cannot rename a key.
+    let (required, key) =
+        if pair.from.engine() == Engine::Firebird { (" NOT NULL", "id") } else { ("", "number") };
+    pair.follow(&format!(
+        "ALTER TABLE t DROP COLUMN c; ALTER TABLE t ADD f int DEFAULT 5{required}; UPDATE t SET e = 'set' WHERE id = 1"
+    ));
     pair.follow(
         "BEGIN; ALTER TABLE t RENAME d TO tmp; ALTER TABLE t RENAME e TO d; ALTER TABLE t RENAME tmp TO e; COMMIT;
          UPDATE t SET f = 6 WHERE id = 2",
     );
-    pair.follow("ALTER TABLE t RENAME id TO number; INSERT INTO t (number) VALUES (4)");
+    if key != "id" {
+        pair.from.run(&format!("ALTER TABLE t RENAME id TO {key}"));
+    }
+    pair.follow(&format!("INSERT INTO t ({key}) VALUES (4)"));
     assert_eq!(
-        pair.to.lines("SELECT number, d, e, f FROM t ORDER BY 1"),
+        pair.to.lines(&format!("SELECT {key}, d, e, f FROM t ORDER BY 1")),
         ["1|set|x|5", "2|NULL|y|6", "3|new|z|5", "4|NULL|NULL|5"]
     );
     if pair.from.engine() == Engine::Postgres {
