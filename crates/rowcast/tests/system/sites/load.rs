@@ -83,6 +83,7 @@ fn sync_and_kill(branch: &SiteDb, hq: &SiteDb, kills: u32, seed: u64) {
         let started = Instant::now();
         branch.sync(hq);
         let time = started.elapsed();
+        println!("{:?} below {:?} synced in {time:?}", branch.engine(), hq.engine());
         for _ in 0..KILLS_IN_A_ROW {
             let running = branch.syncing(hq).start();
             // Mostly early, as a sync that meets conflicts repeats its steps.
