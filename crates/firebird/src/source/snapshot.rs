@@ -110,7 +110,8 @@ fn selected(column: &Column) -> String {
     match (values::single_byte(column), packed_bytes(column)) {
         (None, _) => column.selected(""),
         (Some(_), Some(bytes)) => format!("CAST({name} AS VARCHAR({bytes}) CHARACTER SET OCTETS)"),
-        (Some(_), None) => format!("CAST({name} AS BLOB SUB_TYPE 0)"),
+        // A cast alone gives the same blob, which the server converts when it is opened.
+        (Some(_), None) => format!("CAST({name} AS BLOB SUB_TYPE 0) || x''"),
     }
 }
 

@@ -26,10 +26,10 @@ impl FirebirdSession {
         let is_all = change.level == SupplementalLevel::All;
         match table {
             None => logging = logging.after(change),
-            Some(table) if is_all && change.add => {
-                drop(wants.old_row_tables.insert(table.stored_name.clone()))
+            Some(table) if is_all => {
+                wants.old_row_tables.retain(|name| *name != table.stored_name);
+                wants.old_row_tables.extend(change.add.then(|| table.stored_name.clone()));
             }
-            Some(table) if is_all => drop(wants.old_row_tables.remove(&table.stored_name)),
             Some(_) => {}
         }
         wants.all_old_rows = logging.all;
