@@ -26,7 +26,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const RELEASE_EVERY: Duration = Duration::from_secs(1);
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
-/// The one kind of transaction that holds nothing back, however long it lasts.
+/// On Firebird 3 it keeps no old versions of rows. Later versions do, so it lasts only a slice.
 const IDLING: Options = Options { is_read_only: true, ..Options::READ_COMMITTED };
 
 pub struct FirebirdSession {
@@ -49,6 +49,7 @@ pub struct FirebirdSession {
     must_look: bool,
     /// Whether the last step found nothing to do.
     is_idle: bool,
+    idling_at: Instant,
     changed_at: Instant,
     sizer: PieceSizer,
     milestones: Milestones,
@@ -75,6 +76,7 @@ impl FirebirdSession {
             has_goal: false,
             must_look: false,
             is_idle: false,
+            idling_at: Instant::now(),
             changed_at: Instant::now(),
             sizer: PieceSizer::new(capture.settings.snapshot_piece_rows, PIECE_TIME),
             milestones: Milestones::default(),
@@ -107,10 +109,11 @@ impl FirebirdSession {
         self.release_if_due(capture)
     }
 
-    /// Asks in one lasting transaction, as each new one costs the server a write.
+    /// Asks many times in one transaction, as each new one costs the server a write.
     fn peek(&mut self) -> Result<bool> {
-        if !self.connection.is_in_transaction() {
+        if !self.connection.is_in_transaction() || self.idling_at.elapsed() > SLICE {
             self.connection.begin(IDLING)?;
+            self.idling_at = Instant::now();
         }
         let view = self.resume.view(&mut self.connection, &self.reader)?;
         self.connection.forget_statements();
@@ -311,6 +314,7 @@ impl Session for FirebirdSession {
     }
 
     fn stand_by(&mut self, capture: &mut Capture) -> Result<()> {
+        self.connection.roll_back();
         capture.writer.sync()?;
         self.release_if_due(capture).map_err(|error| self.explain(error))
     }

@@ -67,32 +67,37 @@ pub fn take_piece(
     let none = connection.charset;
     let mut piece = capture.begin_piece(&job, shape)?;
     let (most_rows, mut rows, mut last_key) = (sizer.rows(&job), 0, None);
-    for parts in (usize::from(!after.is_empty())..=after.len()).rev() {
-        let sql = query(table, parts, most_rows - rows);
-        let visit = |mut row: Vec<Datum>| {
-            for (column, datum) in
-                table.columns.iter().zip(&mut row).filter(|(column, _)| column.kind.is_text())
-            {
-                if let Datum::Binary(bytes) = datum {
-                    *datum = values::text(column, std::mem::take(bytes), none);
-                }
+    let mut job_rows = job.rows;
+    let mut add = |mut row: Vec<Datum>| -> Result<Vec<Datum>> {
+        for (column, datum) in table.columns.iter().zip(&mut row).filter(|(column, _)| column.kind.is_text())
+        {
+            if let Datum::Binary(bytes) = datum {
+                *datum = values::text(column, std::mem::take(bytes), none);
             }
+        }
+        job_rows += 1;
+        if table.key.is_empty() && job_rows % 10_000 == 0 {
+            capture.observer.snapshot_progress(&table.name, job_rows, None);
+        }
+        piece.read(shape, |writer| {
+            table.columns.iter().zip(&row).for_each(|(column, datum)| values::push(writer, column, datum));
+            Ok(())
+        })?;
+        Ok(row)
+    };
+    for parts in (usize::from(!after.is_empty())..=after.len()).rev() {
+        if let Some((sql, parameters)) = hidden_by_padding(table, &after[..parts]) {
+            connection.patiently(|c| c.for_each(&sql, &parameters, |row| add(row).map(drop)))?;
+        }
+        let sql = query(table, parts, most_rows - rows);
+        let visit = |row: Vec<Datum>| {
+            let row = add(row)?;
             rows += 1;
             if rows == most_rows && !table.key.is_empty() {
                 last_key =
                     Some(Vec::from_iter(table.key.iter().filter_map(|&at| row.get(at)).map(KeyPart::new)));
             }
-            if table.key.is_empty() && rows % 10_000 == 0 {
-                capture.observer.snapshot_progress(&table.name, rows, None);
-            }
-            piece.read(shape, |writer| {
-                table
-                    .columns
-                    .iter()
-                    .zip(&row)
-                    .for_each(|(column, datum)| values::push(writer, column, datum));
-                Ok(())
-            })
+            Ok(())
         };
         connection.patiently(|connection| connection.for_each(&sql, &after[..parts], visit))?;
         if last_key.is_some() {
@@ -100,7 +105,7 @@ pub fn take_piece(
         }
     }
     sizer.took(&job, started.elapsed());
-    job.rows += rows;
+    job.rows = job_rows;
     job.cursor = last_key.map(serde_json::to_value).transpose().map_err(unreadable)?;
     capture.commit_piece(piece, job, shape, None)
 }
@@ -117,14 +122,39 @@ fn selected(column: &Column) -> String {
 
 /// The rows that equal the last key before its part number `parts`, and pass it there. Each is one seek in the index.
 fn query(table: &Definition, parts: usize, most_rows: u64) -> String {
+    let select = select(table, parts, |name| format!("{name} > ?"));
+    match table.key.is_empty() {
+        true => select,
+        false => format!("{select} ORDER BY {} ROWS {most_rows}", joined(key_names(table), ", ")),
+    }
+}
+
+/// `'a'` with a line feed after it follows `'a'` in the index, but is less in a comparison, which pads with spaces.
+fn hidden_by_padding(table: &Definition, after: &[Datum]) -> Option<(String, Vec<Datum>)> {
+    let (last, equal) = after.split_last()?;
+    let start = match last {
+        _ if !table.columns[*table.key.get(equal.len())?].kind.is_text() => return None,
+        Datum::Text(text) => text.trim_end_matches(' ').into(),
+        other => other.clone(),
+    };
+    // `IIF` keeps the comparison from bounding the index scan.
+    let sql =
+        select(table, after.len(), |name| format!("{name} STARTING WITH ? AND IIF({name} < ?, 1, 0) = 1"));
+    Some((sql, [equal, &[start, last.clone()]].concat()))
+}
+
+/// With a parameter that each part of the key before number `parts` must equal, and a condition on that one.
+fn select(table: &Definition, parts: usize, last: impl Fn(&str) -> String) -> String {
     let columns = joined(table.columns.iter().map(selected), ", ");
     let columns = if columns.is_empty() { "1" } else { &columns };
-    let select = format!("SELECT {columns} FROM {}", quote_identifier(&table.stored_name));
-    if table.key.is_empty() {
-        return select;
-    }
-    let key = table.key.iter().map(|&at| quote_identifier(&table.columns[at].name));
-    let bound = |(number, name)| format!(" AND {name} {} ?", if number < parts { "=" } else { ">" });
-    let bounds: String = (1..=parts).zip(key.clone()).map(bound).collect();
-    format!("{select} WHERE 1 = 1{bounds} ORDER BY {} ROWS {most_rows}", joined(key, ", "))
+    let bound = |(number, name): (usize, String)| match number < parts {
+        true => format!(" AND {name} = ?"),
+        false => format!(" AND {}", last(&name)),
+    };
+    let bounds: String = (1..=parts).zip(key_names(table)).map(bound).collect();
+    format!("SELECT {columns} FROM {} WHERE 1 = 1{bounds}", quote_identifier(&table.stored_name))
+}
+
+fn key_names(table: &Definition) -> impl Iterator<Item = String> {
+    table.key.iter().map(|&at| quote_identifier(&table.columns[at].name))
 }

@@ -144,3 +144,20 @@ fn rows_and_blobs_of_any_size_arrive_whole_and_a_key_is_compared_by_its_bytes() 
         json!([null, {"name": "a"}, {"name": "A"}])
     );
 }
+
+#[test]
+fn a_snapshot_reads_keys_that_the_index_and_a_comparison_order_differently() {
+    let db = database("UTF8", 3, "CREATE TABLE t (a varchar(4), b varchar(4), PRIMARY KEY (a, b))");
+    let keys = ["", "\n", "a", "a\n", "a\n\n", "a \t", "a b", "b "];
+    let rows = Vec::from_iter(keys.iter().flat_map(|a| keys.map(|b| (*a, b))));
+    db.run(&String::from_iter(rows.iter().map(|(a, b)| format!("INSERT INTO t VALUES ('{a}', '{b}');"))));
+    let sorted = |mut rows: Vec<Value>| {
+        rows.sort_by_key(Value::to_string);
+        rows
+    };
+    let expected = sorted(rows.iter().map(|(a, b)| json!({"a": a, "b": b})).collect());
+    for piece in ["1", "3"] {
+        let output = Tail::new(db.url(), &["--snapshot", "--snapshot-rows", piece]).catch_up();
+        assert_eq!(sorted(rows_of(&output, "read", "t").as_array().unwrap().clone()), expected);
+    }
+}
