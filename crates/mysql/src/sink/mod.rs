@@ -43,6 +43,7 @@ impl Destination for MysqlDestination {
         link.run(&format!("SET {APPLYING} = 1, foreign_key_checks = 0"))?;
         books::make(&mut link)?;
         let target = MysqlTarget {
+            grants: link.sql.all("SHOW GRANTS", |row| Ok(row.text()))?,
             link,
             context: context.clone(),
             relations: Relations::default(),
@@ -59,6 +60,7 @@ impl Destination for MysqlDestination {
 struct MysqlTarget {
     link: Link,
     context: Context,
+    grants: Vec<String>,
     relations: Relations,
     /// Those that this transaction has found fit to write to.
     opened: HashMap<String, Arc<Relation>>,
@@ -92,6 +94,7 @@ impl MysqlTarget {
         }
         let relation = self.relation(name)?;
         relation.require_transactions()?;
+        self.link.require_sight_of_triggers(&self.grants, &name.table)?;
         self.link.triggers(Some(&name.table))?.iter().try_for_each(|trigger| trigger.require_guard())?;
         self.opened.insert(name.table.clone(), relation.clone());
         Ok(relation)

@@ -54,7 +54,7 @@ pub struct Reference {
 pub struct Trigger {
     pub name: String,
     pub table: String,
-    is_guarded: bool,
+    pub body: String,
 }
 
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl Relation {
 impl Trigger {
     /// It would do again what it has done where the row was first written.
     pub fn require_guard(&self) -> Result<()> {
-        if self.is_guarded {
+        if is_own_name(&self.name) || self.body.to_lowercase().contains(APPLYING) {
             return Ok(());
         }
         Err(Error::failed(format!(
@@ -176,14 +176,27 @@ impl Link {
              WHERE EVENT_OBJECT_SCHEMA = {} {of_table}",
             literal(&self.database)
         );
-        Ok(self.sql.all(query, |row| {
-            let (name, table) = (row.text(), row.text());
-            Ok(Trigger {
-                is_guarded: is_own_name(&name) || row.text().to_lowercase().contains(APPLYING),
-                name,
-                table,
-            })
-        })?)
+        Ok(self
+            .sql
+            .all(query, |row| Ok(Trigger { name: row.text(), table: row.text(), body: row.text() }))?)
+    }
+
+    /// Without the privilege `TRIGGER` a table seems to have none, and they would fire unseen.
+    pub fn require_sight_of_triggers(&self, grants: &[String], table: &str) -> Result<()> {
+        let database = quote_name(&self.database);
+        let scopes = ["*.*".into(), format!("{database}.*"), format!("{database}.{}", quote_name(table))];
+        let covers = |grant: &String| {
+            let (rights, rest) = grant.split_once(" ON ").unwrap_or_default();
+            let scope = rest.split(" TO ").next().unwrap_or_default().replace('\\', "");
+            let is_by_pattern = scope.split_once('%').is_some_and(|(start, _)| database.starts_with(start));
+            (rights.contains("TRIGGER") || rights.contains("ALL PRIVILEGES"))
+                && (is_by_pattern || scopes.contains(&scope))
+        };
+        if grants.iter().any(covers) {
+            return Ok(());
+        }
+        Err(Error::failed(format!("the account cannot see whether {table:?} has triggers, which would fire"))
+            .with_fix(format!("GRANT TRIGGER ON {database}.* TO {}", quote_name(&self.config.user))))
     }
 
     /// The foreign keys of all its tables.

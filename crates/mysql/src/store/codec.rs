@@ -121,8 +121,12 @@ impl Codec {
                 } else {
                     (number, number)
                 };
-                (number.is_finite() && reads_back == number && scale.is_none_or(|scale| places() <= scale))
-                    .then_some(Stored::Float(near))
+                (number.is_finite()
+                    && reads_back == number
+                    && scale.is_none_or(|scale| {
+                        if bits == 32 { places() <= scale } else { rounded(number, scale) == number }
+                    }))
+                .then_some(Stored::Float(near))
             }
             (&Class::Date, _) => self.time(value, "0000-00-00", 0),
             (&Class::Time { digits }, _) => self.time(value, "00:00:00", digits),
@@ -261,6 +265,12 @@ fn plain_digits(value: &Value, kind: ColumnType) -> Option<String> {
 
 fn without_zeros(time: &str) -> &str {
     if time.contains('.') { time.trim_end_matches('0').trim_end_matches('.') } else { time }
+}
+
+/// What the server makes of a number for `DOUBLE(M,D)`. It is not always the nearest double to D digits.
+fn rounded(number: f64, scale: usize) -> f64 {
+    let unit = format!("1e{scale}").parse().unwrap_or(1.0);
+    number.floor() + ((number - number.floor()) * unit).round_ties_even() / unit
 }
 
 /// The double that a `FLOAT` travels as.

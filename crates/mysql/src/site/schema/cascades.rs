@@ -8,7 +8,7 @@ use rowcast_sites::ReferentialAction::{Cascade, SetNull};
 use super::triggers::{Journalled, Wanted, is_unchanged};
 use crate::store::catalog::{Reference, Relation};
 use crate::store::column::Column;
-use crate::store::{APPLYING, joined};
+use crate::store::{APPLYING, fingerprint, joined};
 use crate::wire::quote_name;
 
 /// InnoDB refuses a deeper cascade.
@@ -33,6 +33,13 @@ struct Node<'a> {
     path: Vec<&'a Reference>,
     effect: Effect,
     parent: Option<usize>,
+}
+
+impl Node<'_> {
+    fn mark(&self) -> String {
+        let steps = Vec::from_iter(self.path.iter().map(|step| (&step.child, &step.key.columns)));
+        format!("repl$path_{}", fingerprint(&format!("{steps:?} {}", matches!(self.effect, Effect::Deleted))))
+    }
 }
 
 pub fn has_effect(reference: &Reference) -> bool {
@@ -79,13 +86,14 @@ impl<'a> Graph<'a> {
         {
             let nodes = self.nodes(root, cause);
             is_complete &= nodes.len() <= MOST_PATHS;
-            let blocks = self.blocks(root, &nodes[..nodes.len().min(MOST_PATHS)], 0);
+            let nodes = &nodes[..nodes.len().min(MOST_PATHS)];
+            let blocks = self.blocks(root, nodes, 0);
             if !blocks.is_empty() {
-                triggers.push(Wanted::new(
-                    &root.name,
-                    event,
-                    &format!("IF {APPLYING} IS NULL AND @@foreign_key_checks THEN\n{blocks}END IF"),
-                ));
+                let body = format!("IF {APPLYING} IS NULL AND @@foreign_key_checks THEN\n{blocks}END IF");
+                let paths =
+                    nodes.iter().filter_map(|node| Some((node.path.last()?.child.clone(), node.mark())));
+                let paths = paths.filter(|(_, mark)| body.contains(mark)).collect();
+                triggers.push(Wanted { paths, ..Wanted::new(&root.name, event, &body) });
             }
         }
         (triggers, is_complete)
@@ -139,7 +147,7 @@ impl<'a> Graph<'a> {
 /// The read is a locking one, as the cascade does not go by the application's snapshot. `FOR UPDATE` would
 /// be refused whenever the application's statement reads the same table.
 fn block(node: &Node<'_>, table: Option<&Journalled>, below: &str) -> String {
-    let level = node.path.len();
+    let (level, mark) = (node.path.len(), node.mark());
     let tables = node
         .path
         .iter()
@@ -178,7 +186,7 @@ fn block(node: &Node<'_>, table: Option<&Journalled>, below: &str) -> String {
     let below = if below.is_empty() { String::new() } else { format!("IF repl$any THEN\n{below}END IF;") };
     format!(
         "BEGIN DECLARE repl$old_id, repl$new_id longtext CHARACTER SET utf8mb4;
-DECLARE repl$old_site, repl$new_site, repl$old_address, repl$new_address, repl$any, repl$done bigint DEFAULT 0;
+DECLARE repl$old_site, repl$new_site, repl$old_address, repl$new_address, repl$any, repl$done, {mark} bigint DEFAULT 0;
 DECLARE repl$rows CURSOR FOR SELECT STRAIGHT_JOIN {selected} FROM {} WHERE {} LOCK IN SHARE MODE;
 DECLARE CONTINUE HANDLER FOR NOT FOUND SET repl$done = 1; DECLARE EXIT HANDLER FOR 1146 BEGIN END; {}
 OPEN repl$rows; FETCH repl$rows INTO {targets};

@@ -7,11 +7,11 @@ use rowcast_sites::engine::Books;
 use rowcast_sites::{Journal, Plan, SiteId};
 
 use super::cascades::{Graph, has_effect};
-use super::triggers::{self, Journalled, MISSED, ROW_EVENTS, Wanted, name_start};
+use super::triggers::{self, Journalled, MISSED, ROW_EVENTS, Wanted, missed_entry, name_start};
 use crate::site::MysqlSite;
 use crate::site::books::{LEDGER_DEFINITION, Names, change_definition};
 use crate::store::catalog::{Trigger, is_own_name};
-use crate::wire::quote_name;
+use crate::wire::{literal, quote_name};
 
 fn is_among(wanted: &Wanted, present: &[Trigger]) -> bool {
     present
@@ -72,7 +72,7 @@ impl MysqlSite {
 
     pub(super) fn has_cover(&mut self, plan: &Plan) -> Result<bool> {
         for journal in &plan.journals {
-            if !self.has_journal(journal)? || self.has_missed(journal)? {
+            if !self.has_journal(journal)? || (!plan.tables.is_empty() && self.has_missed(journal)?) {
                 return Ok(false);
             }
         }
@@ -82,19 +82,7 @@ impl MysqlSite {
 
     /// A new trigger is made before the old one goes. A write may then be journalled twice, but not never.
     pub(super) fn renew_cover(&mut self, plan: &Plan, site: SiteId) -> Result<Vec<String>> {
-        let (present, mut uncovered) = (self.triggers()?, Vec::new());
-        for table in &plan.tables {
-            let relation = self.relation(table.name())?;
-            relation.require_transactions()?;
-            let has = |event: &&str| {
-                present.iter().any(|trigger| {
-                    trigger.table == relation.name && trigger.name.starts_with(&name_start(event))
-                })
-            };
-            uncovered.extend(
-                (!table.has_own_triggers && !ROW_EVENTS.iter().all(has)).then(|| table.name().to_owned()),
-            );
-        }
+        plan.tables.iter().try_for_each(|table| self.relation(table.name())?.require_transactions())?;
         let mut names = HashSet::new();
         if let Some(name) =
             plan.journals.iter().flat_map(Names::unquoted).find(|name| !names.insert(name.clone()))
@@ -102,7 +90,8 @@ impl MysqlSite {
             return Err(taken(&name));
         }
         plan.journals.iter().try_for_each(|journal| self.make_journal(journal, site))?;
-        let wanted = self.wanted_triggers(plan)?;
+        let (wanted, present) = (self.wanted_triggers(plan)?, self.triggers()?);
+        self.note_uncovered(plan, &wanted, &present)?;
         for trigger in wanted.iter().filter(|wanted| !is_among(wanted, &present)) {
             // It has gone with its table to another name.
             if present.iter().any(|old| old.name == trigger.name) {
@@ -113,6 +102,7 @@ impl MysqlSite {
             self.define(&trigger.statement).map_err(|failure| failed(failure.error))?;
         }
         self.transaction.unwanted_triggers = unwanted(&wanted, &self.triggers()?);
+        let mut uncovered = Vec::new();
         for journal in plan.journals.iter().filter(|_| !plan.tables.is_empty()) {
             let query =
                 format!("SELECT ID, TABLENAME FROM {} WHERE CUT = {MISSED}", Names::of(journal).changes);
@@ -126,12 +116,36 @@ impl MysqlSite {
                     break;
                 }
                 self.delete_changes(journal, &ids)?;
-                uncovered.extend(names);
+                uncovered.extend(names.into_iter().filter(|name| plan.table_named(name).is_some()));
             }
         }
         uncovered.sort();
         uncovered.dedup();
         Ok(uncovered)
+    }
+
+    /// In the journal, as each new trigger commits, and the next attempt would find nothing amiss.
+    fn note_uncovered(&mut self, plan: &Plan, wanted: &[Wanted], present: &[Trigger]) -> Result<()> {
+        let mut unfollowed = HashSet::new();
+        for trigger in wanted.iter().filter(|wanted| !is_among(wanted, present)) {
+            let start = trigger.name.trim_end_matches(|c: char| c.is_ascii_hexdigit());
+            let former = Vec::from_iter(
+                present.iter().filter(|old| old.table == trigger.table && old.name.starts_with(start)),
+            );
+            let is_new = |(_, mark): &&(String, String)| !former.iter().any(|old| old.body.contains(mark));
+            unfollowed.extend(trigger.paths.iter().filter(is_new).map(|(table, _)| table));
+        }
+        for table in plan.tables.iter().filter(|table| !table.has_own_triggers) {
+            let name = self.relation(table.name())?.name.clone();
+            let has = |event: &&str| {
+                present.iter().any(|old| old.table == name && old.name.starts_with(&name_start(event)))
+            };
+            let is_uncovered = !ROW_EVENTS.iter().all(has) || unfollowed.contains(&name);
+            if let Some(journal) = plan.journal(&table.journal).filter(|_| is_uncovered) {
+                self.link.run(&missed_entry(&Names::of(journal).changes, &literal(table.name())))?;
+            }
+        }
+        Ok(())
     }
 
     pub(in crate::site) fn drop_unwanted_triggers(&mut self) -> Result<()> {

@@ -6,6 +6,7 @@ use rowcast_sites::{
     ColumnDefault, ColumnShape, ColumnType, ForeignKey, ReferentialAction, Table, TableShape, Value,
 };
 
+use super::SURROGATE_DEFAULT;
 use super::describe::Native;
 use crate::site::{ENGINE, MysqlSite};
 use crate::store::types::{self, WIDEST_DECIMAL, Wanted, check_name};
@@ -96,9 +97,12 @@ impl MysqlSite {
         let counts = (shape.has_generated_key || table.has_surrogate).then(|| shape.key.first()).flatten();
         let definition = |(place, column): (usize, &ColumnShape)| {
             let nulls = if column.is_nullable && !shape.key.contains(&place) { "NULL" } else { "NOT NULL" };
-            let counter =
-                if counts == Some(&place) && types[place].contains("int") { " AUTO_INCREMENT" } else { "" };
-            format!("{} {} {nulls}{counter}", quote_name(&column.name), types[place])
+            let counter = match counts == Some(&place) && types[place].contains("int") {
+                true if table.has_surrogate => SURROGATE_DEFAULT,
+                true => "AUTO_INCREMENT",
+                false => "",
+            };
+            format!("{} {} {nulls} {counter}", quote_name(&column.name), types[place])
         };
         let definitions = Vec::from_iter(shape.columns.iter().enumerate().map(definition));
         let key =

@@ -21,6 +21,10 @@ use crate::store::catalog::is_own_name;
 use crate::store::undo::{SURROGATE_INDEX, Step};
 use crate::wire::quote_name;
 
+/// The second in which the server started, and a counter. `AUTO_INCREMENT` would overwrite the application's
+/// `LAST_INSERT_ID()`.
+const SURROGATE_DEFAULT: &str = "DEFAULT (UUID_SHORT() & 72057594037927935)";
+
 impl Schema for MysqlSite {
     fn table_names(&mut self) -> Result<Vec<String>> {
         Ok(self.listed()?.iter().filter(|table| !table.is_own).map(|table| table.name.clone()).collect())
@@ -49,9 +53,14 @@ impl Schema for MysqlSite {
             .with_fix(format!("ALTER TABLE {} ADD PRIMARY KEY ({})", relation.quoted, counter.quoted)));
         }
         self.announce(Step::AddedSurrogate(relation.name.clone()))?;
-        Ok(self.define(&format!(
-            "ALTER TABLE {} ADD REPLID bigint NOT NULL AUTO_INCREMENT, ADD REPLGRPID int NOT NULL DEFAULT {site},
+        // MySQL lets no default that differs from row to row fill a new column.
+        self.define(&format!(
+"ALTER TABLE {} ADD REPLID bigint NOT NULL AUTO_INCREMENT, ADD REPLGRPID int NOT NULL DEFAULT {site},
                             ADD UNIQUE KEY {SURROGATE_INDEX} (REPLID, REPLGRPID)",
+            relation.quoted
+))?;
+        Ok(self.define(&format!(
+            "ALTER TABLE {} MODIFY REPLID bigint NOT NULL {SURROGATE_DEFAULT}",
             relation.quoted
         ))?)
     }

@@ -19,6 +19,13 @@ pub struct Wanted {
     pub name: String,
     pub table: String,
     pub statement: String,
+    /// For each path of a cascade: the table that it ends in, and a word that only a body which follows it has.
+    pub paths: Vec<(String, String)>,
+}
+
+/// Both are quoted.
+pub fn missed_entry(journal: &str, table: &str) -> String {
+    format!("INSERT INTO {journal} (TABLENAME, OP, REPLID, CUT) VALUES ({table}, 'U', '', {MISSED})")
 }
 
 pub fn name_start(event: &str) -> String {
@@ -29,7 +36,12 @@ impl Wanted {
     pub fn new(table: &str, event: &str, body: &str) -> Self {
         let definition = format!("{event} ON {} FOR EACH ROW\n{body}", quote_name(table));
         let name = name_start(event) + &fingerprint(&definition);
-        Self { statement: format!("CREATE TRIGGER {name} {definition}"), name, table: table.into() }
+        Self {
+            statement: format!("CREATE TRIGGER {name} {definition}"),
+            name,
+            table: table.into(),
+            paths: Vec::new(),
+        }
     }
 }
 
@@ -81,9 +93,7 @@ impl Journalled {
     /// For the start of a block. A column that was renamed or dropped must not fail the application's write.
     pub fn handler(&self) -> String {
         let Self { journal, name, .. } = self;
-        format!(
-            "DECLARE EXIT HANDLER FOR 1054 INSERT INTO {journal} (TABLENAME, OP, REPLID, CUT) VALUES ({name}, 'U', '', {MISSED});"
-        )
+        format!("DECLARE EXIT HANDLER FOR 1054 {};", missed_entry(journal, name))
     }
 
     pub fn triggers(&self) -> [Wanted; 3] {

@@ -51,6 +51,11 @@ fn a_table_of_the_users_neither_merges_keys_nor_fires_triggers() {
          CREATE TRIGGER doubling BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 2 * NEW.n",
     );
     pair.from.run("CREATE TABLE t (name text PRIMARY KEY, n int); INSERT INTO t VALUES ('a', 1)");
+    let database = pair.to.mysql();
+    let user = database
+        .create_user("blind", &[&format!("SELECT, INSERT, UPDATE, DELETE, CREATE ON {}.*", database.name)]);
+    let blind = pair.pipe_to(&database.url_for(&user, database.server.port()));
+    blind.args(["--until-caught-up"]).run().failed_with("cannot see whether", "GRANT TRIGGER");
     pair.try_catch_up().failed_with("\"doubling\" would fire again", "@rowcast_applying");
     pair.to.mysql().run("DROP TRIGGER doubling");
     pair.follow("UPDATE t SET name = 'A'");

@@ -43,7 +43,30 @@ fn a_command_that_fails_takes_its_surrogate_keys_back() {
     }
     shop.run("DELETE FROM notes");
     shop.join(2, &hq);
-    shop.run("INSERT INTO notes (body) VALUES ('new')");
+    assert_eq!(
+        shop.lines("DO last_insert_id(7); INSERT INTO notes (body) VALUES ('new'); SELECT last_insert_id()"),
+        ["7"]
+    );
     shop.sync(&hq);
     assert_eq!(hq.lines("SELECT body, REPLGRPID FROM notes ORDER BY 2"), ["same|1", "new|2"]);
+}
+
+#[test]
+fn a_new_cascade_is_warned_of_even_if_the_sync_that_met_it_failed() {
+    let (hq, shop) = pair(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, p int)",
+        Engine::Sqlite,
+    );
+    hq.run("ALTER TABLE c ADD FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE");
+    // The new plan is saved after the triggers are made.
+    hq.mysql().run("CREATE TRIGGER crash BEFORE INSERT ON REPL$STATE FOR EACH ROW SIGNAL SQLSTATE '45000'");
+    assert_ne!(shop.syncing(&hq).run().code, 0);
+    assert_eq!(hq.mysql().rows("SHOW TRIGGERS WHERE `Table` = 'p' AND Timing = 'BEFORE'").len(), 1);
+    hq.mysql().run("DROP TRIGGER crash");
+    let said = shop.syncing(&hq).run().succeeded().stderr;
+    assert!(
+        said.contains("\"c\" at site 1 had lost") && !said.contains("\"p\" at site 1 had lost"),
+        "{said}"
+    );
+    assert!(!shop.syncing(&hq).run().succeeded().stderr.contains("had lost"));
 }

@@ -52,6 +52,7 @@ fn what_the_server_would_alter_in_silence_is_parked() {
         ("bigint unsigned", "9223372036854775807", "-1"),
         ("float", "0.1", "0.123456789"),
         ("float(5, 2)", "1.25", "1.255"),
+        ("double(8, 2)", "1.1400000000000001", "1.14"),
         ("double", "1e308", "9e999"),
         ("year", "1901", "26"),
         ("bit(3)", "7", "8"),
