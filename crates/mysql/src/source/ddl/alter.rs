@@ -89,8 +89,10 @@ struct Plan {
 pub fn alter(tokens: Tokens<'_>, name: &TableName, old: &Definition) -> Option<Altered> {
     let context = tokens.context;
     let mut plan = Plan { kept: old.columns.iter().cloned().map(Some).collect(), ..Plan::default() };
+    // New ranges must cover the old ones. New lists need not, and the server drops the rows that fit none.
+    let has_ranges = tokens.all().iter().any(|token| token.is("LESS"));
     for clause in tokens.split() {
-        if clause.sees_any(&MOVES_ROWS) {
+        if clause.sees_any(&MOVES_ROWS) || (clause.sees("REORGANIZE PARTITION") && !has_ranges) {
             plan.rewrite = Some("a partition or a tablespace was removed or replaced".into());
             break;
         }

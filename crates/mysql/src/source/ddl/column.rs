@@ -186,6 +186,8 @@ pub fn default(tokens: &mut Tokens<'_>, data_type: &DataType) -> Option<Option<C
     }
     let text = match tokens.all() {
         [Token::Text(_), ..] => strings(tokens),
+        // Another column.
+        [Token::Quoted(_), ..] => return tokens.table_name().and(computed),
         [Token::Word(prefix), Token::Text(_), ..] => {
             tokens.take();
             match (prefix.to_ascii_lowercase().as_str(), strings(tokens)) {

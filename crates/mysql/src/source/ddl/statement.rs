@@ -224,7 +224,8 @@ pub fn may_hold_password(tokens: &Tokens<'_>) -> bool {
             has(text, "identified ") || has(text, "password \"") || has(text, "password=")
         }
         (_, Some(Token::Symbol('=' | '(') | Token::Text(_))) => {
-            token.is("PASSWORD") || token.is("CONNECTION")
+            matches!(token, Token::Word(word) if word.to_ascii_lowercase().ends_with("password"))
+                || token.is("CONNECTION")
         }
         (_, Some(next)) => token.is("IDENTIFIED") || (token.is("PASSWORD") && next.is("FOR")),
         (_, None) => false,

@@ -135,7 +135,9 @@ impl Decoder {
         }
         self.dispatch(capture, &event, start)?;
         if self.is_replaying {
-            return self.approach_resume_point(&event);
+            self.approach_resume_point(&event)?;
+            // The resume point no longer says to look for DDL, so what was found must be stored with it.
+            return if self.is_replaying { Ok(()) } else { self.store(capture) };
         }
         if self.group.is_none() {
             self.move_resume_point(&event, was_in_group);

@@ -28,7 +28,10 @@ pub fn connect(config: &Config, capture: &mut Capture) -> Result<MysqlSession> {
         None => begin(&mut server, &scope, &mut history)?,
     };
     let anchor_at = find_resume_point(&mut server, &mut resume, capture)?;
-    follow_filter(&mut server, &scope, &mut history, capture)?;
+    if follow_filter(&mut server, &scope, &mut history, capture)? {
+        // Their rows may be captured now, so their commits will call for snapshots.
+        resume.prepared.retain(|_, start| start.is_some());
+    }
     for entry in history.all().filter(|entry| !entry.is_lost) {
         let findings = check::require(check::of_table(&server, &scope, &entry.name, &entry.definition))?;
         findings.into_iter().for_each(|warning| capture.warn_once(warning));
@@ -101,19 +104,20 @@ fn find_resume_point(
     Ok(Some(end))
 }
 
+/// Says whether the filter has changed.
 fn follow_filter(
     server: &mut Server,
     scope: &Scope,
     history: &mut History,
     capture: &mut Capture,
-) -> Result<()> {
+) -> Result<bool> {
     let tables = server.tables(scope)?;
     Finding::unmatched(&scope.filter, tables.iter())
         .into_iter()
         .for_each(|warning| capture.warn_once(warning));
     let old = capture.load::<Scope>(SCOPE_NOTE)?;
     if old.as_ref() == Some(scope) {
-        return Ok(());
+        return Ok(false);
     }
     if let Some(old) = old {
         for name in
@@ -126,5 +130,5 @@ fn follow_filter(
             history.lose(name, reasons::WRITTEN_UNCOVERED);
         }
     }
-    capture.store(SCOPE_NOTE, scope)
+    capture.store(SCOPE_NOTE, scope).map(|()| true)
 }

@@ -68,7 +68,8 @@ fn tables_that_are_made_in_any_way_are_captured_from_their_first_row() {
          SET NAMES latin1; CREATE TABLE f (`é` enum('ß') CHARACTER SET utf8mb4); INSERT INTO f VALUES (1)",
     );
     consumer.follow_without_snapshot(if db.server.is_mariadb() {
-        "CREATE SEQUENCE s; CREATE OR REPLACE TABLE e (id int DEFAULT NEXT VALUE FOR s, long_key text UNIQUE);
+        "CREATE TABLE g (a int, b int DEFAULT `a`); INSERT INTO g (a) VALUES (1);
+         CREATE SEQUENCE s; CREATE OR REPLACE TABLE e (id int DEFAULT NEXT VALUE FOR s, long_key text UNIQUE);
          SET STATEMENT lock_wait_timeout = 5 FOR ALTER TABLE e NOWAIT ADD IF NOT EXISTS id int, ADD n int, DROP IF EXISTS z;
          INSERT INTO e (long_key) VALUES ('a'), ('b'); DELETE FROM e WHERE long_key = 'a'"
     } else {
@@ -103,6 +104,12 @@ fn ddl_that_changes_rows_is_followed_by_a_snapshot() {
         );
     }
     assert_eq!(snapshotted(&consumer.follow(&sql)).len(), alterations.len() + 1);
+
+    // The row that fits no new list is dropped.
+    consumer.follow(
+        "CREATE TABLE listed (id int) PARTITION BY LIST (id) (PARTITION p VALUES IN (1, 2)); INSERT INTO listed VALUES (1), (2);
+         ALTER TABLE listed REORGANIZE PARTITION p INTO (PARTITION q VALUES IN (1))",
+    );
 }
 
 #[test]
@@ -156,14 +163,19 @@ fn passwords_and_excluded_columns_reach_no_event_and_no_file() {
         "CREATE USER {user} IDENTIFIED BY 'secret1'; ALTER USER {user} IDENTIFIED BY 'secret2'; GRANT SELECT ON staff TO {user};
          RENAME USER {user} TO {user}2; DROP USER {user}2;
          CREATE PROCEDURE p() CREATE USER someone IDENTIFIED BY 'secret3';
+         CREATE PROCEDURE q() {} = 'secret6';
          INSERT INTO staff VALUES (1, 'secret4', 'Ada');
-         ALTER TABLE staff CHANGE pay salary varchar(20) DEFAULT 'secret5' AFTER name; INSERT INTO staff (id) VALUES (2)"
+         ALTER TABLE staff CHANGE pay salary varchar(20) DEFAULT 'secret5' AFTER name; INSERT INTO staff (id) VALUES (2)",
+        if db.server.is_mariadb() { "CHANGE MASTER TO master_password" } else { "CHANGE REPLICATION SOURCE TO source_password" }
     ));
     running.wait_for_op(1, "snapshot_end", "staff");
     assert!(consumer.state_holds("Ada") && !consumer.state_holds("secret"));
     let output = running.stop().succeeded();
     assert!(!output.stdout().contains("secret") && !output.stderr.contains("secret"));
-    assert_eq!(pluck(&with_op(&output.events, "ddl"), "command"), json!(["CREATE PROCEDURE", "ALTER TABLE"]));
+    assert_eq!(
+        pluck(&with_op(&output.events, "ddl"), "command"),
+        json!(["CREATE PROCEDURE", "CREATE PROCEDURE", "ALTER TABLE"])
+    );
 }
 
 #[test]

@@ -45,6 +45,18 @@ fn an_xa_transaction_appears_when_it_commits_even_after_a_restart() {
 
     early.run("XA COMMIT 'early'");
     assert_eq!(snapshotted(&consumer.follow("DO 0")), ["t"]);
+
+    // Its rows are passed over, and then come into the filter.
+    consumer.args = vec!["--exclude-tables".into(), "t".into()];
+    let mut unseen = prepare("'unseen'", 6);
+    consumer.catch_up();
+    consumer.args.clear();
+    // With no GTIDs, MySQL's snapshot waits for the transaction.
+    if db.server.is_mariadb() {
+        consumer.catch_up();
+    }
+    unseen.run("XA COMMIT 'unseen'");
+    consumer.follow("DO 0");
 }
 
 #[test]
