@@ -103,6 +103,15 @@ fn a_legacy_database_is_read_in_its_own_character_sets_and_dialect() {
     ]);
     assert_captured(db.url() + "?charset=WIN1251", run(&db, sql), &[("goods", rows)]);
 
+    // WIN1251 has no character for this byte.
+    let odd = database(
+        "WIN1251",
+        3,
+        "CREATE TABLE t (v varchar(2), memo blob sub_type text, dos char(2) CHARACTER SET dos437)",
+    );
+    let sql = "INSERT INTO t VALUES (_win1251 x'E098', _win1251 x'98', 'é')";
+    assert_captured(odd.url(), run(&odd, sql), &[("t", json!([{"v": "4Jg=", "memo": "mA==", "dos": "é"}]))]);
+
     // With no charset in the URL, text that is not UTF-8 comes as its bytes.
     let tail = Tail::start(db.url(), &[]);
     db.run("UPDATE goods SET wide = NULL WHERE price > 0");
@@ -134,4 +143,21 @@ fn rows_and_blobs_of_any_size_arrive_whole_and_a_key_is_compared_by_its_bytes() 
         pluck(&on_table(&events, "update", "tags"), "before"),
         json!([null, {"name": "a"}, {"name": "A"}])
     );
+}
+
+#[test]
+fn a_snapshot_reads_keys_that_the_index_and_a_comparison_order_differently() {
+    let db = database("UTF8", 3, "CREATE TABLE t (a varchar(4), b varchar(4), PRIMARY KEY (a, b))");
+    let keys = ["", "\n", "a", "a\n", "a\n\n", "a \t", "a b", "b "];
+    let rows = Vec::from_iter(keys.iter().flat_map(|a| keys.map(|b| (*a, b))));
+    db.run(&String::from_iter(rows.iter().map(|(a, b)| format!("INSERT INTO t VALUES ('{a}', '{b}');"))));
+    let sorted = |mut rows: Vec<Value>| {
+        rows.sort_by_key(Value::to_string);
+        rows
+    };
+    let expected = sorted(rows.iter().map(|(a, b)| json!({"a": a, "b": b})).collect());
+    for piece in ["1", "3"] {
+        let output = Tail::new(db.url(), &["--snapshot", "--snapshot-rows", piece]).catch_up();
+        assert_eq!(sorted(rows_of(&output, "read", "t").as_array().unwrap().clone()), expected);
+    }
 }
