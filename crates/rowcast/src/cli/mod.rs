@@ -17,7 +17,8 @@ pub use self::sites::*;
 use crate::sources;
 
 const URL_HELP: &str =
-    "The database: postgres://USER:PASSWORD@HOST/NAME, sqlite:PATH, or the path of a SQLite file";
+    "The database: postgres:// or mysql://USER:PASSWORD@HOST/NAME, firebird://USER:PASSWORD@HOST//PATH, \
+     sqlite:PATH, or the path of a SQLite file";
 
 /// Gets every committed change out of a database, with nothing lost.
 #[derive(Parser)]

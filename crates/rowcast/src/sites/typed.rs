@@ -21,7 +21,7 @@ pub fn tables(lists: &[NameList], database: &mut dyn Database) -> Result<Vec<Str
     let stored = database.begin(Purpose::Look).and_then(|()| database.table_names());
     database.roll_back();
     let (stored, engine) = (stored?, database.engine());
-    let usual_schema = if engine == "sqlite" { "main" } else { "public" };
+    let usual_schema = if engine == "postgresql" { "public" } else { "main" };
 
     let mut names = Vec::new();
     for parts in list.names() {
@@ -79,7 +79,7 @@ pub fn rate(text: &str) -> Result<ByteSize> {
 }
 
 fn fold(typed: &Identifier, engine: &str) -> String {
-    if engine == "sqlite" { typed.text.clone() } else { NameCase::FoldsToLower.fold(typed) }
+    if engine == "postgresql" { NameCase::FoldsToLower.fold(typed) } else { typed.text.clone() }
 }
 
 pub fn pair(text: &str) -> Result<(String, String)> {
