@@ -268,6 +268,11 @@ impl Column {
         self.charset.as_deref() == Some("NONE")
     }
 
+    /// On the way to UTF-8, the server turns a byte that its character set leaves undefined into NUL.
+    pub fn may_lose_bytes(&self) -> bool {
+        self.charset.as_deref().is_some_and(|name| !["NONE", "UTF8", "UNICODE_FSS", "ASCII"].contains(&name))
+    }
+
     /// In UTF-8 its text may be longer than anything but a blob can be.
     fn is_wide(&self) -> bool {
         let (FieldType::Char { chars } | FieldType::Varchar { chars }) = self.kind else { return false };

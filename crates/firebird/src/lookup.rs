@@ -19,14 +19,14 @@ pub fn for_keys(
     connection: &mut Connection,
     [select, condition, ending]: [&str; 3],
     keys: &[Vec<Datum>],
-    mut visit: impl FnMut(Vec<Datum>) -> Result<()>,
+    mut visit: impl FnMut(&mut Connection, Vec<Datum>) -> Result<()>,
 ) -> Result<(), SqlError> {
     for keys in keys.chunks(MOST_KEYS) {
         // The last key fills the list, so that few statements need preparing.
         let count = [1, 8].into_iter().find(|&count| keys.len() <= count).unwrap_or(MOST_KEYS);
         let filled = keys.iter().chain(keys.last().into_iter().cycle()).take(count);
         let sql = format!("{select} WHERE ({}) {ending}", vec![condition; count].join(") OR ("));
-        connection.for_each(&sql, &Vec::from_iter(filled.flatten().cloned()), &mut visit)?;
+        connection.for_each_with(&sql, &Vec::from_iter(filled.flatten().cloned()), &mut visit)?;
     }
     Ok(())
 }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rowcast_model::{Error, Result, quote_identifier};
-use rowcast_sites::{ColumnShape, Key, Row, Table, TableId};
+use rowcast_sites::{ColumnShape, Key, Table, TableId};
 
 use super::FirebirdSite;
 use crate::catalog::{self, Column, Relation};
 use crate::constraints::{self, Index, Reference};
 use crate::lookup::has_key;
-use crate::names::{find, joined, outward};
+use crate::names::{find, outward};
 use crate::triggers::{self, Trigger};
 use crate::types::{Types, Wish};
 use crate::values::Codec;
@@ -59,14 +59,6 @@ impl Mapped {
         has_key(self.key_columns())
     }
 
-    pub fn select<'a>(&self, columns: impl Iterator<Item = &'a Codec>) -> String {
-        format!(
-            "SELECT {} FROM {} t",
-            joined(columns.map(|codec| codec.column.selected("t.")), ", "),
-            self.quoted
-        )
-    }
-
     /// `None` if no row can have it.
     pub fn encode_key(&self, key: &Key) -> Option<Vec<Datum>> {
         let values = key.values().ok().filter(|values| values.len() == self.key.len())?;
@@ -75,10 +67,6 @@ impl Mapped {
             .zip(&values)
             .map(|(codec, value)| codec.encode(value).filter(|d| !d.is_null()));
         parts.collect()
-    }
-
-    pub fn decode(&self, row: Vec<Datum>) -> Row {
-        self.columns.iter().zip(row).map(|(codec, datum)| codec.decode(datum)).collect()
     }
 
     pub fn place_of(&self, column: &str) -> Option<usize> {

@@ -50,10 +50,20 @@ impl Connection {
         parameters: &[Datum],
         mut visit: impl FnMut(Vec<Datum>) -> Result<()>,
     ) -> Result<(), SqlError> {
+        self.for_each_with(sql, parameters, |_, row| visit(row))
+    }
+
+    /// As `for_each`, for a visitor that runs statements of its own.
+    pub fn for_each_with(
+        &mut self,
+        sql: &str,
+        parameters: &[Datum],
+        mut visit: impl FnMut(&mut Self, Vec<Datum>) -> Result<()>,
+    ) -> Result<(), SqlError> {
         let mut cursor = self.open(sql, parameters)?;
         let mut read = || {
             while let Some(row) = self.next(&mut cursor)? {
-                visit(row)?;
+                visit(self, row)?;
             }
             Ok(())
         };

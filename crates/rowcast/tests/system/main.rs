@@ -25,6 +25,8 @@ mod conformance;
 mod debezium;
 mod exclusions;
 mod firebird_source;
+mod firebird_sink;
+mod firebird_site;
 mod http_port;
 mod mysql_sink;
 mod mysql_site;

@@ -15,7 +15,6 @@ use rowcast_sites::{Cut, Journal, Key, SiteId, Table, TableId};
 
 pub use self::journal::{CHANGE_COLUMNS, Untaken, timestamp};
 use super::FirebirdSite;
-use super::rows::unreadable;
 use super::schema::Names;
 use crate::wire::{Datum, code};
 
@@ -58,12 +57,7 @@ impl Books for FirebirdSite {
         if change.replid == replid::UNSPELT {
             // No such row has ever been sent, so it matters only while it is there.
             let table = self.mapped(table)?;
-            let sql = table.select(table.key_columns());
-            self.with_rows(|site| {
-                site.connection
-                    .for_each(&sql, &[], |_| Ok(()))
-                    .map_err(|error| unreadable(&table.name, error))
-            })?;
+            self.with_rows(|site| site.scan(&table, &table.key, |_| Ok(())))?;
         }
         Ok(replid::key_of_change(&*self.key_columns(table)?, change, self.connection.charset))
     }

@@ -38,7 +38,7 @@ fn read(row: &[Datum]) -> Result<(Key, StoredVersion)> {
 pub fn get(connection: &mut Connection, table: TableId, keys: &[&Key]) -> Result<Vec<Option<StoredVersion>>> {
     let (wanted, mut found) =
         (Vec::from_iter(keys.iter().map(|key| vec![row_key(table, key).into()])), HashMap::new());
-    for_keys(connection, [SELECT, "ROWKEY = ?", ""], &wanted, |row| {
+    for_keys(connection, [SELECT, "ROWKEY = ?", ""], &wanted, |_, row| {
         read(&row).map(|version| found.extend([version]))
     })?;
     Ok(keys.iter().map(|key| found.get(key).cloned()).collect())

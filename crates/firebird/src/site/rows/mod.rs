@@ -1,65 +1,21 @@
 //! The application's rows.
 
 mod backlog;
+mod read;
 mod write;
 
-use rowcast_model::{Error, Result};
+use rowcast_model::Result;
 use rowcast_sites::engine::{References, Refusal, Rows, Write};
 use rowcast_sites::{Key, Row, Table};
 
 pub use self::backlog::Backlog;
 use super::FirebirdSite;
-use super::mapping::{Mapped, Rules};
-use crate::lookup::{for_keys, is_comparable};
-use crate::wire::{Datum, SqlError, code};
+use super::mapping::Rules;
 
 impl Rules {
     /// Otherwise the order in which rows are written cannot matter.
     fn span_rows(&self) -> bool {
         !(self.uniques.is_empty() && self.parents.is_empty() && self.children.is_empty())
-    }
-}
-
-pub(super) fn unreadable(table: &str, error: SqlError) -> Error {
-    if !error.is(&[code::TRANSLITERATION, code::MALFORMED_STRING]) {
-        return error.into();
-    }
-    Error::failed(format!("a row of {table} holds bytes that are not text in their column's character set")).with_fix(
-        "mend that value. Firebird fails on it in a SELECT too, if the connection's character set is UTF8; \
-         in WIN1251 it is the byte 0x98",
-    )
-}
-
-impl FirebirdSite {
-    /// `None` if no row can have it.
-    fn findable(&mut self, table: &Mapped, key: &Key) -> Result<Option<Vec<Datum>>> {
-        let Some(parts) = table.encode_key(key) else { return Ok(None) };
-        Ok(is_comparable(&mut self.connection, table.key_columns().zip(&parts))?.then_some(parts))
-    }
-
-    fn find_rows(
-        &mut self,
-        table: &Mapped,
-        [select, ending]: [&str; 2],
-        keys: &[&Key],
-        visit: impl FnMut(Vec<Datum>) -> Result<()>,
-    ) -> Result<()> {
-        let keys = keys
-            .iter()
-            .filter_map(|key| self.findable(table, key).transpose())
-            .collect::<Result<Vec<_>>>()?;
-        for_keys(&mut self.connection, [select, &table.has_key(), ending], &keys, visit)
-            .map_err(|error| unreadable(&table.name, error))
-    }
-
-    fn lock(&mut self, table: &Mapped, keys: &[&Key]) -> Result<Vec<Key>> {
-        let mut found = Vec::new();
-        self.find_rows(table, [&table.select(table.key_columns()), "WITH LOCK"], keys, |row| {
-            let values = table.key_columns().zip(row).map(|(codec, datum)| codec.decode(datum));
-            found.push(Key::of(&Vec::from_iter(values)));
-            Ok(())
-        })?;
-        Ok(found)
     }
 }
 
@@ -80,8 +36,7 @@ impl Rows for FirebirdSite {
             // Two keys that differ only in case or in trailing spaces may find one row, in two statements.
             let has_text_key = table.key_columns().any(|codec| codec.column.kind.is_text());
             let mut seen = std::collections::HashSet::new();
-            site.find_rows(&table, [&table.select(table.columns.iter()), ""], keys, |row| {
-                let row = table.decode(row);
+            site.find_rows(&table, &Vec::from_iter(0..table.columns.len()), "", keys, |row| {
                 let is_repeated =
                     has_text_key && !seen.insert(Key::of(table.key.iter().map(|&place| &row[place])));
                 if is_repeated { Ok(()) } else { visit(row) }
@@ -92,10 +47,7 @@ impl Rows for FirebirdSite {
     fn scan_rows(&mut self, table: &Table, visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         self.with_rows(|site| {
             let table = site.mapped(table)?;
-            let sql = table.select(table.columns.iter());
-            site.connection
-                .for_each(&sql, &[], |row| visit(table.decode(row)))
-                .map_err(|error| unreadable(&table.name, error))
+            site.scan(&table, &Vec::from_iter(0..table.columns.len()), visit)
         })
     }
 

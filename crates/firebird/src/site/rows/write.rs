@@ -8,7 +8,6 @@ use rowcast_sites::engine::Write;
 use rowcast_sites::{Key, Row, Table, Value};
 
 use crate::constraints::Reference;
-use crate::lookup::is_comparable;
 use crate::names::joined;
 use crate::site::FirebirdSite;
 use crate::site::mapping::{Mapped, Rules};
@@ -126,8 +125,7 @@ impl FirebirdSite {
         let (table, children) = (&writer.table, &writer.rules.children);
         let (mut sent, mut parameters) = (Vec::new(), Vec::new());
         for (place, key) in keys.iter().enumerate() {
-            let Some(parts) = table.encode_key(key) else { continue };
-            if is_comparable(&mut self.connection, table.key_columns().zip(&parts))? {
+            if let Some(parts) = self.findable(table, key)? {
                 sent.push(place);
                 parameters.push(parts);
             }

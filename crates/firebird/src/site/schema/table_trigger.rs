@@ -27,10 +27,15 @@ fn spelt(column: &Column, row: &str) -> String {
         FieldType::Char { .. } | FieldType::Varchar { .. } => {
             let is_padded = matches!(column.kind, FieldType::Char { .. });
             let value = if is_padded { format!("TRIM(TRAILING FROM {value})") } else { value };
-            if column.has_no_charset() {
-                value
-            } else {
-                format!("CAST({value} AS VARCHAR({}) CHARACTER SET UTF8)", width / 4)
+            let converted = format!("CAST({value} AS VARCHAR({}) CHARACTER SET UTF8)", width / 4);
+            let bytes = |text: &str| format!("CAST({text} AS VARCHAR({width}) CHARACTER SET OCTETS)");
+            match &column.charset {
+                Some(charset) if column.may_lose_bytes() => {
+                    let back = bytes(&format!("CAST({converted} AS VARCHAR({}) CHARACTER SET {charset})", width / 4));
+                    format!("IIF({back} = {}, {converted}, NULL)", bytes(&value))
+                }
+                _ if column.has_no_charset() => value,
+                _ => converted,
             }
         }
         FieldType::Binary { bytes: 16 } => format!("UUID_TO_CHAR({value})"),

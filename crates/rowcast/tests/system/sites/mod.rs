@@ -5,6 +5,7 @@ macro_rules! on_each_mix {
     ($($story:ident),+ $(,)?) => {
         on_each_mix!(@engine Mysql, mysql_above_sqlite, sqlite_above_mysql, $($story),+);
         on_each_mix!(@engine Postgres, postgres_above_sqlite, sqlite_above_postgres, $($story),+);
+        on_each_mix!(@engine Firebird, firebird_above_sqlite, sqlite_above_firebird, $($story),+);
     };
     (@engine $engine:ident, $above:ident, $below:ident, $($story:ident),+) => {
         on_each_mix!(@mix $above, $engine, Sqlite, $($story),+);

@@ -100,6 +100,7 @@ impl Words {
             name.make_ascii_uppercase();
         }
         self.quote(FIREBIRD_RESERVED, str::to_uppercase);
+        self.quote(&["_deleted_at"], str::to_owned);
         self.give_selects_a_table();
         self.with_one_row_to_an_insert()
     }

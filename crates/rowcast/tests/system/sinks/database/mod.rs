@@ -11,6 +11,7 @@ macro_rules! on_each_pair {
         on_each_pair!(@pair mysql_to_sqlite, Mysql, Sqlite, $($story),+);
         on_each_pair!(@pair sqlite_to_sqlite, Sqlite, Sqlite, $($story),+);
         on_each_pair!(@pair firebird_to_sqlite, Firebird, Sqlite, $($story),+);
+        on_each_pair!(@pair sqlite_to_firebird, Sqlite, Firebird, $($story),+);
     };
     (@pair $name:ident, $from:ident, $to:ident, $($story:ident),+) => {
         mod $name {
