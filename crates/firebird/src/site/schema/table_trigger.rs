@@ -31,7 +31,10 @@ fn spelt(column: &Column, row: &str) -> String {
             let bytes = |text: &str| format!("CAST({text} AS VARCHAR({width}) CHARACTER SET OCTETS)");
             match &column.charset {
                 Some(charset) if column.may_lose_bytes() => {
-                    let back = bytes(&format!("CAST({converted} AS VARCHAR({}) CHARACTER SET {charset})", width / 4));
+                    let back = bytes(&format!(
+                        "CAST({converted} AS VARCHAR({}) CHARACTER SET {charset})",
+                        width / 4
+                    ));
                     format!("IIF({back} = {}, {converted}, NULL)", bytes(&value))
                 }
                 _ if column.has_no_charset() => value,

@@ -10,7 +10,9 @@ fn from_postgres(charset: &str, dialect: u8) -> Pair {
 
 #[test]
 fn values_arrive_exactly_or_are_refused() {
-    for (charset, dialect, unfit) in [("UTF8", 3, "ts = '2026-03-01 10:00:00.000001'"), ("WIN1251", 1, "body = '🙂'")] {
+    for (charset, dialect, unfit) in
+        [("UTF8", 3, "ts = '2026-03-01 10:00:00.000001'"), ("WIN1251", 1, "body = '🙂'")]
+    {
         let pair = from_postgres(charset, dialect);
         pair.follow(
             "CREATE TABLE v (id bigint PRIMARY KEY, wide numeric(38,10), price numeric(18,4), r real, body text, data bytea,
@@ -18,7 +20,9 @@ fn values_arrive_exactly_or_are_refused() {
              INSERT INTO v VALUES (1, 9999999999999999999999999999.9999999999, -0.0001, 0.1, repeat('я ', 40000), decode(repeat('00ff', 50000), 'hex'),
                  gen_random_uuid(), '0001-01-01', '23:59:59.9999', '2026-03-01 10:00', '2026-03-01 10:00:00.5+02', true, '{1,NULL}')",
         );
-        pair.follow("INSERT INTO v (id, body, data) VALUES (2, '', ''), (3, NULL, NULL); UPDATE v SET flag = false");
+        pair.follow(
+            "INSERT INTO v (id, body, data) VALUES (2, '', ''), (3, NULL, NULL); UPDATE v SET flag = false",
+        );
         pair.from.run(&format!("UPDATE v SET {unfit} WHERE id = 2"));
         pair.try_catch_up().failed_with("cannot hold", "park");
     }
@@ -27,7 +31,9 @@ fn values_arrive_exactly_or_are_refused() {
 #[test]
 fn types_and_names_are_followed() {
     let pair = from_postgres("UTF8", 3);
-    pair.follow("CREATE TABLE a (id int PRIMARY KEY, code varchar(3), n int); INSERT INTO a VALUES (1, 'one', 1)");
+    pair.follow(
+        "CREATE TABLE a (id int PRIMARY KEY, code varchar(3), n int); INSERT INTO a VALUES (1, 'one', 1)",
+    );
     pair.to.run("CREATE INDEX by_code ON a (code)");
     pair.follow("ALTER TABLE a ALTER code TYPE varchar(9), ALTER id TYPE bigint; INSERT INTO a VALUES (12345678901, 'ninechars', 2)");
     pair.follow("ALTER TABLE a ALTER code TYPE int USING length(code); UPDATE a SET n = 3");

@@ -20,7 +20,8 @@ fn each_way_to_log_in_works_and_a_mistake_is_named() {
     let bare = url.replace(&format!(":{PASSWORD}"), "");
     rowcast(["site", "status", &bare]).env("ISC_PASSWORD", PASSWORD).run().succeeded();
     status(&bare).failed_with("none was given", "ISC_PASSWORD");
-    let wrong = status(&url.replace(PASSWORD, "hunter2")).failed_with("the password is wrong", "ISC_PASSWORD");
+    let wrong =
+        status(&url.replace(PASSWORD, "hunter2")).failed_with("the password is wrong", "ISC_PASSWORD");
     assert!(!wrong.stderr.contains("hunter2"));
     status(&format!("{url}.missing")).failed_with("cannot open the file", "two slashes");
     status(&format!("{url}?wirecrypt=disabled")).failed_with("wire encryption", "WireCrypt");
@@ -34,7 +35,8 @@ fn each_way_to_log_in_works_and_a_mistake_is_named() {
     for mode in ["disabled", "required"] {
         status(&format!("{alias}?wirecrypt={mode}")).succeeded();
     }
-    status(&format!("{}?wirecrypt=disabled", url.replace(PASSWORD, "hunter2"))).failed_with("the password is wrong", "ISC_PASSWORD");
+    status(&format!("{}?wirecrypt=disabled", url.replace(PASSWORD, "hunter2")))
+        .failed_with("the password is wrong", "ISC_PASSWORD");
 }
 
 #[test]
@@ -48,7 +50,11 @@ fn every_wait_ends() {
     let mut application = hq.firebird().session();
     application.run("BEGIN; INSERT INTO items VALUES (1)");
     shop.run("INSERT INTO items VALUES (1)");
-    let is_waiting = || hq.firebird().value("SELECT count(*) FROM MON$STATEMENTS WHERE MON$SQL_TEXT STARTING WITH 'INSERT INTO \"ITEMS\"'") != "0";
+    let is_waiting = || {
+        hq.firebird().value(
+            "SELECT count(*) FROM MON$STATEMENTS WHERE MON$SQL_TEXT STARTING WITH 'INSERT INTO \"ITEMS\"'",
+        ) != "0"
+    };
     let running = rowcast(["sync", &shop.url(), &through_proxy]).start();
     wait_until("the sync waits", is_waiting);
     running.stop();

@@ -27,13 +27,18 @@ fn rows_are_found_by_keys_of_every_type() {
     ];
     // Each is a key alone, and a part of one.
     let for_each_table = |statement: &dyn Fn(&str, &str, (&str, &str, &str)) -> String| {
-        let both = |(n, key): (usize, &_)| statement(&format!("a{n}"), "k", *key) + &statement(&format!("b{n}"), "n, k", *key);
+        let both = |(n, key): (usize, &_)| {
+            statement(&format!("a{n}"), "k", *key) + &statement(&format!("b{n}"), "n, k", *key)
+        };
         keys.iter().enumerate().map(both).collect::<String>()
     };
-    let tables = for_each_table(&|name, key, (kind, ..)| format!("CREATE TABLE {name} (n SMALLINT, k {kind}, PRIMARY KEY ({key}));"));
+    let tables = for_each_table(&|name, key, (kind, ..)| {
+        format!("CREATE TABLE {name} (n SMALLINT, k {kind}, PRIMARY KEY ({key}));")
+    });
     let hq = central(firebird("UTF8", 3), &format!("BEGIN; {tables} COMMIT"));
     let shop = joined(Engine::Firebird, 2, &hq);
-    hq.firebird().run(&for_each_table(&|name, _, (_, first, _)| format!("INSERT INTO {name} VALUES (1, {first});")));
+    hq.firebird()
+        .run(&for_each_table(&|name, _, (_, first, _)| format!("INSERT INTO {name} VALUES (1, {first});")));
     assert_eq!(shop.sync(&hq)["down"]["applied"], 2 * keys.len());
     shop.firebird().run(&for_each_table(&|name, _, (.., second)| format!("UPDATE {name} SET k = {second};")));
     assert_eq!(shop.sync(&hq)["up"]["applied"], 4 * keys.len());

@@ -16,7 +16,11 @@ pub fn firebird(charset: &str, dialect: u8) -> SiteDb {
 
 /// Site 1, which replicates every table that the SQL makes. That is not respelt.
 fn central(hq: SiteDb, sql: &str) -> SiteDb {
-    if hq.engine() == Engine::Firebird { hq.firebird().run(sql) } else { hq.run(sql) }
+    if hq.engine() == Engine::Firebird {
+        hq.firebird().run(sql)
+    } else {
+        hq.run(sql)
+    }
     hq.init(1);
     hq.add_tables(&["--all"]);
     hq
@@ -24,6 +28,8 @@ fn central(hq: SiteDb, sql: &str) -> SiteDb {
 
 /// Each parked change, as its key and its reason.
 fn parked(site: &SiteDb) -> Vec<String> {
-    let line = |conflict: &serde_json::Value| format!("{} {}", conflict["replid"].as_str().unwrap(), conflict["reason"].as_str().unwrap());
+    let line = |conflict: &serde_json::Value| {
+        format!("{} {}", conflict["replid"].as_str().unwrap(), conflict["reason"].as_str().unwrap())
+    };
     site.conflicts().iter().filter(|conflict| conflict["status"] == "parked").map(line).collect()
 }

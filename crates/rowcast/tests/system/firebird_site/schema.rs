@@ -29,7 +29,10 @@ fn odd_names_travel_and_uninstall_restores_the_schema() {
     hq.add_tables(&["--all", "--surrogate"]);
     let (same, other) = (joined(Engine::Firebird, 2, &hq), SiteDb::postgres());
     let warnings = other.join(3, &hq).stderr;
-    assert!(warnings.contains("the computed column \"twice\"") && warnings.contains("the check"), "{warnings}");
+    assert!(
+        warnings.contains("the computed column \"twice\"") && warnings.contains("the check"),
+        "{warnings}"
+    );
     other.run(&format!(r#"INSERT INTO {long}1 VALUES (1); INSERT INTO "Товары 'я'" VALUES (4)"#));
     hq.run(&format!("INSERT INTO {long}2 VALUES (2)"));
     for site in [&other, &same] {
@@ -45,7 +48,10 @@ fn odd_names_travel_and_uninstall_restores_the_schema() {
 
 #[test]
 fn a_name_that_is_too_long_is_refused_and_nothing_is_made() {
-    let hq = central(SiteDb::sqlite(), "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a_name_that_takes_32_bytes_in_all int PRIMARY KEY)");
+    let hq = central(
+        SiteDb::sqlite(),
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a_name_that_takes_32_bytes_in_all int PRIMARY KEY)",
+    );
     let shop = firebird("UTF8", 3);
     shop.joining(2, &hq).run().failed_with("a_name_that_takes_32_bytes_in_all", "rename");
     assert!(shop.try_run("SELECT * FROM a").is_err());
@@ -53,7 +59,10 @@ fn a_name_that_is_too_long_is_refused_and_nothing_is_made() {
 
 #[test]
 fn a_script_goes_on_after_the_statements_that_had_to_commit() {
-    let hq = central(firebird("UTF8", 3), "CREATE TABLE items (id INTEGER PRIMARY KEY, n INTEGER); INSERT INTO items VALUES (1, 0)");
+    let hq = central(
+        firebird("UTF8", 3),
+        "CREATE TABLE items (id INTEGER PRIMARY KEY, n INTEGER); INSERT INTO items VALUES (1, 0)",
+    );
     let shop = joined(Engine::Firebird, 2, &hq);
     shop.run("CREATE TABLE extra (id int); INSERT INTO items VALUES (2, 0)");
     let script = "UPDATE items SET n = n + 1 WHERE id = 1; ALTER TABLE items ADD price INTEGER; UPDATE items SET price = 5;
@@ -75,7 +84,10 @@ fn a_statement_that_would_pass_a_new_trigger_by_is_waited_for() {
     let mut holder = hq.firebird().session();
     holder.run("BEGIN; INSERT INTO gate VALUES (1)");
     std::thread::scope(|scope| {
-        scope.spawn(|| hq.firebird().run("EXECUTE BLOCK AS BEGIN INSERT INTO gate VALUES (1); INSERT INTO items VALUES (1); END"));
+        scope.spawn(|| {
+            hq.firebird()
+                .run("EXECUTE BLOCK AS BEGIN INSERT INTO gate VALUES (1); INSERT INTO items VALUES (1); END")
+        });
         let prepared = "SELECT count(*) FROM MON$STATEMENTS WHERE MON$SQL_TEXT STARTING WITH 'EXECUTE BLOCK'";
         wait_until("the statement waits at the gate", || hq.number(prepared) == 1);
         let refused = hq.command(&["site", "add-tables"], &["items"]).run();

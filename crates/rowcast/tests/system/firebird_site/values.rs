@@ -18,10 +18,16 @@ fn edge_values_go_through_firebird_unchanged_or_are_parked() {
     );
     let shop = firebird("UTF8", 3);
     let warnings = shop.join(2, &hq).stderr;
-    assert!(warnings.contains("\"wide\" of \"v\" is text") && warnings.contains("keeps 4 digits of a second"), "{warnings}");
+    assert!(
+        warnings.contains("\"wide\" of \"v\" is text") && warnings.contains("keeps 4 digits of a second"),
+        "{warnings}"
+    );
     // The rows that reach this site have been read from Firebird.
     let below = joined(Engine::Postgres, 3, &shop);
-    assert_eq!(below.lines("SELECT md5(v::text) FROM v ORDER BY id"), hq.lines("SELECT md5(v::text) FROM v ORDER BY id"));
+    assert_eq!(
+        below.lines("SELECT md5(v::text) FROM v ORDER BY id"),
+        hq.lines("SELECT md5(v::text) FROM v ORDER BY id")
+    );
     assert_equal(&hq, &shop);
 
     hq.run(
@@ -58,11 +64,20 @@ fn a_legacy_shop_keeps_its_cyrillic_and_parks_what_its_charset_lacks() {
          INSERT INTO goods (code, note) VALUES ('b', '🙂'); INSERT INTO goods (code, unit) VALUES ('c', 'кг ')",
     );
     shop.sync_with_parked(&hq);
-    assert_eq!(hq.lines("SELECT unit || '.', price, made, note FROM goods WHERE code = 'чай'"), ["кг.|1234567890123.45|2026-03-01|Ёж"]);
+    assert_eq!(
+        hq.lines("SELECT unit || '.', price, made, note FROM goods WHERE code = 'чай'"),
+        ["кг.|1234567890123.45|2026-03-01|Ёж"]
+    );
     assert_eq!(hq.lines("SELECT id, total FROM sales"), ["1020000001|0.10"]);
     let reasons = parked(&shop);
-    assert!(reasons.len() == 3 && reasons.iter().all(|reason| reason.contains("CHARACTER SET WIN1251")), "{reasons:?}");
-    assert_eq!(shop.firebird().column("SELECT REPLID FROM REPL$CHANGELOG WHERE TABLENAME = 'goods' ORDER BY ID"), ["чай", "соль"]);
+    assert!(
+        reasons.len() == 3 && reasons.iter().all(|reason| reason.contains("CHARACTER SET WIN1251")),
+        "{reasons:?}"
+    );
+    assert_eq!(
+        shop.firebird().column("SELECT REPLID FROM REPL$CHANGELOG WHERE TABLENAME = 'goods' ORDER BY ID"),
+        ["чай", "соль"]
+    );
     hq.run("DELETE FROM goods WHERE code IN ('🙂', 'b', 'c')");
     shop.sync(&hq);
     assert_equal(&hq, &shop);
@@ -73,8 +88,10 @@ fn a_legacy_shop_keeps_its_cyrillic_and_parks_what_its_charset_lacks() {
     shop.firebird().run("UPDATE goods SET code = 'mended' WHERE price IS NULL");
     shop.sync(&hq);
     assert_equal(&hq, &shop);
-    shop.firebird().run("UPDATE goods SET unit = CAST(x'4198' AS VARCHAR(2) CHARACTER SET OCTETS) WHERE price IS NULL");
-    shop.firebird().run("UPDATE goods SET note = CAST(x'4198' AS VARCHAR(2) CHARACTER SET OCTETS) WHERE price < 1");
+    shop.firebird()
+        .run("UPDATE goods SET unit = CAST(x'4198' AS VARCHAR(2) CHARACTER SET OCTETS) WHERE price IS NULL");
+    shop.firebird()
+        .run("UPDATE goods SET note = CAST(x'4198' AS VARCHAR(2) CHARACTER SET OCTETS) WHERE price < 1");
     shop.sync_with_parked(&hq);
     let losers = hq.conflicts();
     assert_eq!([&losers[0]["loser_row"]["unit"], &losers[1]["loser_row"]["note"]], ["QZg=", "QZg="]);
@@ -93,6 +110,9 @@ fn columns_with_no_charset_are_read_as_the_url_says() {
     rowcast(["sync", &shop.url(), &url]).run().failed_with("parked", "conflicts list");
     assert_eq!(shop.lines("SELECT * FROM names WHERE name = 'чай'"), ["чай|я"]);
     assert_eq!(hq.number("SELECT count(*) FROM names"), 2);
-    assert_eq!(hq.firebird().value("SELECT count(*) FROM names WHERE name = x'F9E8' AND octet_length(note) = 1"), "1");
+    assert_eq!(
+        hq.firebird().value("SELECT count(*) FROM names WHERE name = x'F9E8' AND octet_length(note) = 1"),
+        "1"
+    );
     assert!(hq.command(&["check"], &[]).run().summary().contains("?charset=WIN1251"));
 }

@@ -27,11 +27,11 @@ fn rows_that_are_valid_together_are_applied(mix: Mix) {
         author.sync(target);
         assert_eq!(target.lines(ALL_ITEMS), names);
         assert_eq!(target.lines("SELECT * FROM people ORDER BY 1"), ["1|2", "2|1"]);
-        // MySQL checks row by row.
-        author.run(if author.engine() == Engine::Mysql {
-            "SET foreign_key_checks = 0; DELETE FROM people"
-        } else {
-            "DELETE FROM people"
+        // MySQL and Firebird check row by row.
+        author.run(match author.engine() {
+            Engine::Mysql => "SET foreign_key_checks = 0; DELETE FROM people",
+            Engine::Firebird => "UPDATE people SET partner = NULL; DELETE FROM people",
+            Engine::Postgres | Engine::Sqlite => "DELETE FROM people",
         });
         author.sync(target);
         assert_eq!((target.number("SELECT count(*) FROM people"), conflict_lines(target)), (0, vec![]));
@@ -79,7 +79,9 @@ fn a_parked_change_is_applied_once_the_obstacle_has_gone(mix: Mix) {
         // `join` has made it too long for an index.
         shop.run("ALTER TABLE items MODIFY name text");
     }
-    shop.run("CREATE UNIQUE INDEX only_here ON items (name)");
+    let name =
+        if shop.engine() == Engine::Firebird { "COMPUTED BY (CAST(name AS varchar(9)))" } else { "(name)" };
+    shop.run(&format!("CREATE UNIQUE INDEX only_here ON items {name}"));
     hq.run("INSERT INTO items VALUES (1, 'twin'), (2, 'twin')");
     assert_eq!(shop.sync_with_parked(&hq)["parked_at_child"], 1);
     assert_eq!(shop.sync_with_parked(&hq)["parked_at_child"], 1);
@@ -106,8 +108,8 @@ fn a_value_that_the_target_cannot_hold_is_parked_and_never_cut(mix: Mix) {
         "INSERT INTO goods VALUES (1, 'long', 1, 1, NULL), (2, 'a', 1.005, 1, NULL), (3, 'a', 1, 40000, NULL),
              (4, 'a', 1, 1, 'tomorrow'), (5, 'a' || char(0), 1, 1, NULL), (6, 'abc', 9999.99, -32768, '2026-03-01')",
     );
-    if strict.engine() == Engine::Mysql {
-        // It can hold a NUL.
+    if matches!(strict.engine(), Engine::Mysql | Engine::Firebird) {
+        // They can hold a NUL.
         lax.run("UPDATE goods SET code = x'61' WHERE id = 5");
     }
     shop.sync_with_parked(&hq);

@@ -10,11 +10,26 @@ use crate::support::tree::{Engine, SiteDb};
 const ROWS: &str = "INSERT INTO items VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd');";
 
 on_each_mix!(
-    a_renamed_table_keeps_what_is_pending_and_parked,
-    new_keys_must_be_declared_and_leave_pending_changes_as_open_conflicts,
     a_script_may_not_move_rows_and_verify_sees_one_that_was_moved_unseen,
     a_script_that_writes_rows_is_refused_or_warned_of,
 );
+
+/// Firebird cannot rename a table.
+mod renaming {
+    use super::*;
+
+    macro_rules! on_each_engine_that_renames {
+        ($($story:ident),+) => {
+            on_each_mix!(@engine Mysql, mysql_above_sqlite, sqlite_above_mysql, $($story),+);
+            on_each_mix!(@engine Postgres, postgres_above_sqlite, sqlite_above_postgres, $($story),+);
+        };
+    }
+
+    on_each_engine_that_renames!(
+        a_renamed_table_keeps_what_is_pending_and_parked,
+        new_keys_must_be_declared_and_leave_pending_changes_as_open_conflicts
+    );
+}
 
 fn a_renamed_table_keeps_what_is_pending_and_parked(mix: Mix) {
     let hq =
@@ -100,7 +115,11 @@ fn a_script_that_writes_rows_is_refused_or_warned_of(mix: Mix) {
         .failed_with("without their keys", "name the keys");
     let said = upgrade(&hq, "1.sql", "INSERT INTO items (id, name) VALUES (50, 'a')").succeeded().stderr;
     assert!(!said.contains("warning"), "{said}");
-    let unnamed = if mix.upper == Engine::Postgres { "DEFAULT" } else { "NULL" };
+    let unnamed = match mix.upper {
+        Engine::Postgres => "DEFAULT",
+        Engine::Sqlite | Engine::Mysql => "NULL",
+        Engine::Firebird => "(SELECT max(id) + 1 FROM items)",
+    };
     let said =
         upgrade(&hq, "2.sql", &format!("INSERT INTO items VALUES ({unnamed}, 'b')")).succeeded().stderr;
     assert!(said.contains("copies of its own"), "{said}");

@@ -4,7 +4,7 @@ use super::harness::{ALL_ITEMS, ITEMS, Mix, assert_equal, drop_triggers, joined}
 use crate::support::process::Output;
 use crate::support::tree::{Engine, SiteDb};
 
-const ADD_PRICE: &str = "ALTER TABLE items ADD COLUMN price int DEFAULT 5;";
+const ADD_PRICE: &str = "ALTER TABLE items ADD price int DEFAULT 5 NOT NULL;";
 const PRICED: &str = "SELECT id, name, price FROM items ORDER BY id";
 
 on_each_mix!(
@@ -28,7 +28,8 @@ fn a_branch_that_is_behind_upgrades_first_and_loses_no_change(mix: Mix) {
     tree.east.run("INSERT INTO items VALUES (2, 'east')");
     upgrade(&tree.hub, "1.sql", ADD_PRICE).failed_with("not central", "central site");
     upgrade(&tree.hq, "1.sql", ADD_PRICE).succeeded();
-    let second = "UPDATE items SET price = price + 1 WHERE id = 1; CREATE TABLE local (engine text);
+    let second = "UPDATE items SET price = price + 1 WHERE id = 1; CREATE TABLE local (engine varchar(9));
+        -- rowcast:engine firebird\nINSERT INTO local VALUES ('Firebird');
         -- rowcast:engine postgresql\nINSERT INTO local VALUES ('Postgres');
         -- rowcast:engine mysql\nINSERT INTO local VALUES ('Mysql');
         -- rowcast:engine sqlite\nINSERT INTO local VALUES ('Sqlite');";
@@ -57,8 +58,10 @@ fn keeps_ddl(site: &SiteDb) -> bool {
 fn stuck_pair(mix: Mix) -> (SiteDb, SiteDb) {
     let (hq, shop) = mix.pair(ITEMS);
     shop.run("CREATE TABLE extra (id int); INSERT INTO items VALUES (1, 'before')");
-    upgrade(&hq, "bad.sql", &format!("{ADD_PRICE} DROP TABLE nowhere;"))
-        .failed_with("nowhere", if keeps_ddl(&hq) { "have stayed" } else { "nothing has been changed" });
+    upgrade(&hq, "bad.sql", &format!("{ADD_PRICE} DROP TABLE nowhere;")).failed_with(
+        if hq.engine() == Engine::Firebird { "NOWHERE" } else { "nowhere" },
+        if keeps_ddl(&hq) { "have stayed" } else { "nothing has been changed" },
+    );
     upgrade(&hq, "1.sql", &format!("{ADD_PRICE} CREATE TABLE extra (id int);")).succeeded();
     shop.syncing(&hq).run().failed_with("upgrade 1 (1.sql) failed at site 2", "rowcast:replaces 1");
     assert_eq!(shop.try_run(PRICED).is_ok(), keeps_ddl(&shop), "whether a part of the script has stayed");

@@ -57,6 +57,10 @@ fn values_are_compared_and_not_their_spellings(mix: Mix) {
         // It has no such type, so the key is text.
         sqlite.run("UPDATE t SET id = lower(id)");
     }
+    if postgres.engine() == Engine::Firebird {
+        // It has no such types, and text is compared as it is spelt.
+        sqlite.run(r#"UPDATE t SET id = lower(id), at = '2026-03-01T10:00Z', doc = '{"a": 1, "b": [2]}'"#);
+    }
     assert_eq!(assert_equal(&a, &b)["tables"][0]["rows_compared"], 1);
 
     sqlite.run("UPDATE t SET price = 1.501, at = '2026-03-01 10:00:00.000001', note = NULL");

@@ -74,6 +74,13 @@ fn the_destinations_constraints_hold_and_its_triggers_are_silent(pair: Pair) {
         CREATE TABLE pets (id int PRIMARY KEY, owner int REFERENCES people (id) ON DELETE CASCADE ON UPDATE CASCADE)";
     pair.from.run(schema);
     pair.store_apart("people", "cv");
+    // A Firebird sink refuses foreign keys.
+    let schema = match pair.to.engine() {
+        Engine::Firebird => {
+            &schema.replace("REFERENCES people (id)", "").replace("ON DELETE CASCADE ON UPDATE CASCADE", "")
+        }
+        _ => schema,
+    };
     pair.to.run(&format!(
         "{schema}; CREATE TABLE audit (id int); ALTER TABLE people ADD remark text DEFAULT 'none'"
     ));
@@ -122,7 +129,7 @@ fn deleted_rows_are_marked_or_kept(mut pair: Pair) {
     let marked = "CASE WHEN _deleted_at IS NULL THEN 'live' WHEN _deleted_at > '2020-01-01' THEN 'gone' END";
     let rows = |pair: &Pair| {
         let keyed = pair.to.lines(&format!("SELECT id, substr(v, 1, 1), {marked} FROM t ORDER BY 1"));
-        [keyed, pair.to.lines(&format!("SELECT v, {marked} FROM log ORDER BY 1, 2"))].concat().join(" ")
+        [keyed, pair.to.lines(&format!("SELECT CAST(v AS text), {marked} FROM log ORDER BY 1, 2"))].concat().join(" ")
     };
     assert_eq!(rows(&pair), "1|a|gone 2|B|live 3|c|live 5|v|live 6|f|gone x|live x|live y|gone");
 

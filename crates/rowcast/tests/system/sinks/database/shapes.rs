@@ -15,8 +15,11 @@ fn columns_are_followed(pair: Pair) {
         "CREATE TABLE t (id int PRIMARY KEY, a varchar(3), b numeric(6,2), c int, d text);
          INSERT INTO t VALUES (1, 'one', 1.25, 1, 'x'), (2, 'two', 2.5, 2, 'y')",
     );
-    pair.to
-        .run("CREATE INDEX by_c ON t (c); CREATE INDEX by_a ON t (a); CREATE VIEW ids AS SELECT id FROM t");
+    // Firebird indexes no blob, and renames no column that a view uses.
+    let (indexed, viewed) = if pair.to.engine() == Engine::Firebird { ("id", "b") } else { ("a", "id") };
+    pair.to.run(&format!(
+        "CREATE INDEX by_c ON t (c); CREATE INDEX by_a ON t ({indexed}); CREATE VIEW ids AS SELECT {viewed} FROM t"
+    ));
     pair.follow("ALTER TABLE t ADD e text; INSERT INTO t VALUES (3, 'tri', 3, 3, 'z', 'new')");
     // Firebird gives the old rows a default only where NULL is barred, and cannot rename a key.
     let (required, key) =
