@@ -38,14 +38,6 @@ impl Charset {
         })
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Utf8 => "UTF8",
-            Self::Latin1 => "ISO8859_1",
-            Self::SingleByte(encoding) => encoding.name(),
-        }
-    }
-
     /// Gives the bytes back if they are not text in this charset.
     pub fn decode(self, bytes: Vec<u8>) -> Result<String, Vec<u8>> {
         match self {

@@ -2,6 +2,7 @@
 
 use rowcast_apply::{Alteration, Failure, Layout, Outcome};
 use rowcast_model::{Error, ErrorKind, Result, quote_identifier};
+use rowcast_sites::ColumnType;
 
 use super::FirebirdTarget;
 use super::books::Step;
@@ -28,6 +29,16 @@ fn is_widening(from: FieldType, to: FieldType) -> bool {
         (Decimal { precision: from, scale: old, .. }, Decimal { precision: to, scale: new, .. }) => {
             from <= to && old == new
         }
+        _ => false,
+    }
+}
+
+/// A source may take no snapshot for such a change, so the rows must stay where they are.
+fn may_keep_values(from: ColumnType, to: ColumnType) -> bool {
+    use ColumnType::{Decimal, Text};
+    match (from, to) {
+        (Text { .. }, Text { .. }) | (Decimal { .. }, Decimal { scale: None, .. }) => true,
+        (Decimal { scale: old, .. }, Decimal { scale: new, .. }) => old == new,
         _ => false,
     }
 }
@@ -118,9 +129,11 @@ impl FirebirdTarget {
         for (field, former) in &alteration.retyped {
             let place = place_of(&planned, &layout.fields[*field].name)?;
             let key_width = if was_in_key(&planned[place]) { relation.key.len() } else { 0 };
-            if planned[place].column.kind
-                == types.choose(Wish { kind: former.kind, key_width, is_generated: false })
-            {
+            let kind = planned[place].column.kind;
+            let is_ours = kind == types.choose(Wish { kind: former.kind, key_width, is_generated: false });
+            let must_stay = may_keep_values(former.kind, layout.fields[*field].kind)
+                && !is_widening(kind, wanted[*field].kind);
+            if is_ours && !must_stay {
                 retype(&mut planned[place], &wanted[*field]);
             }
         }

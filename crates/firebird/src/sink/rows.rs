@@ -7,7 +7,7 @@ use rowcast_model::{Error, Result, Row, Value, quote_identifier};
 use rowcast_sites as shared;
 
 use super::{FirebirdTarget, judged};
-use crate::catalog::Column;
+use crate::catalog::{Column, FieldType};
 use crate::lookup::{has_key, is_comparable};
 use crate::names::{digest, find, joined};
 use crate::triggers::{generator_of, raise_generator};
@@ -73,6 +73,40 @@ impl Table {
 
     pub(super) fn insert_sql(&self) -> String {
         insert_sql(&self.quoted, self.columns(&self.written()))
+    }
+
+    /// The key's columns that `=` compares loosely: without trailing spaces or zeros, or in any case.
+    fn loose_parts(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.key.iter().filter_map(|&place| match self.slots[place].codec.column.kind {
+            FieldType::Char { chars }
+            | FieldType::Varchar { chars }
+            | FieldType::Varbinary { bytes: chars } => Some((place, chars)),
+            _ => None,
+        })
+    }
+
+    /// The columns whose values `has_key` takes.
+    fn key_parameters(&self) -> Vec<usize> {
+        self.key.iter().copied().chain(self.loose_parts().map(|(place, _)| place)).collect()
+    }
+
+    /// Only the very same key counts, so that two rows of the source never become one.
+    fn has_key(&self) -> String {
+        let is_same = |(place, length): (usize, u32)| {
+            let codec = &self.slots[place].codec;
+            let charset = codec.column.charset.as_deref().unwrap_or("OCTETS");
+            let exact = |value: &str| {
+                format!(
+                    "(CAST({value} AS VARCHAR({length}) CHARACTER SET {charset}) COLLATE {charset}) || '.'"
+                )
+            };
+            let own = match codec.column.kind {
+                FieldType::Char { .. } => format!("TRIM(TRAILING FROM t.{})", codec.quoted()),
+                _ => format!("t.{}", codec.quoted()),
+            };
+            format!(" AND {} = {}", exact(&own), exact("?"))
+        };
+        has_key(self.key_codecs()) + &joined(self.loose_parts().map(is_same), "")
     }
 
     fn key_codecs(&self) -> impl Iterator<Item = &Codec> {
@@ -162,13 +196,13 @@ impl FirebirdTarget {
     }
 
     pub(super) fn update_rows(&mut self, table: &Table, updates: &Updates<'_>) -> Outcome<Vec<usize>> {
-        let mut set = updates.columns.to_vec();
+        let (mut set, key) = (updates.columns.to_vec(), table.key_parameters());
         set.retain(|&place| !table.slots[place].codec.column.is_computed);
         if set.is_empty() {
             set.extend(table.key.first());
         }
         let row = |update: &rowcast_apply::Update<'_>| {
-            Ok([table.encode(&set, &update.after)?, table.encode(&table.key, &update.before)?].concat())
+            Ok([table.encode(&set, &update.after)?, table.encode(&key, &update.before)?].concat())
         };
         let rows = updates.rows.iter().map(row).collect::<Outcome<Vec<_>>>()?;
         self.advance_generators(table, &set, &rows)?;
@@ -178,12 +212,8 @@ impl FirebirdTarget {
         let settings = table
             .columns(&set)
             .map(|column| format!("{} = {}", quote_identifier(&column.name), column.placeholder()));
-        let sql = format!(
-            "UPDATE {} t SET {} WHERE {}",
-            table.quoted,
-            joined(settings, ", "),
-            has_key(table.key_codecs())
-        );
+        let sql =
+            format!("UPDATE {} t SET {} WHERE {}", table.quoted, joined(settings, ", "), table.has_key());
         let counts = self
             .connection
             .count_each(&sql, &rows)
@@ -199,7 +229,7 @@ impl FirebirdTarget {
 
     /// Takes all the rows out, and puts them back changed. Each of `rows` has the new values, and then the key.
     fn replace_rows(&mut self, table: &Table, set: &[usize], rows: Vec<Vec<Datum>>) -> Outcome<Vec<usize>> {
-        let from = format!("FROM {} t WHERE {}", table.quoted, has_key(table.key_codecs()));
+        let from = format!("FROM {} t WHERE {}", table.quoted, table.has_key());
         let select = format!(
             "SELECT {} {from}",
             joined(table.stored.iter().map(|column| column.selected("t.")), ", ")
@@ -227,12 +257,12 @@ impl FirebirdTarget {
     /// What the table cannot hold is not in it.
     pub(super) fn delete_by_key(&mut self, table: &Table, rows: &[Row<'_>]) -> Outcome {
         let mut keys = Vec::new();
-        for key in rows.iter().filter_map(|row| table.encode(&table.key, row).ok()) {
+        for key in rows.iter().filter_map(|row| table.encode(&table.key_parameters(), row).ok()) {
             if is_comparable(&mut self.connection, table.key_codecs().zip(&key))? {
                 keys.push(key);
             }
         }
-        let sql = format!("DELETE FROM {} t WHERE {}", table.quoted, has_key(table.key_codecs()));
+        let sql = format!("DELETE FROM {} t WHERE {}", table.quoted, table.has_key());
         self.connection.execute_all(&sql, &keys).map_err(judged)
     }
 

@@ -5,9 +5,10 @@
 use std::collections::BTreeSet;
 
 use rowcast_model::{Error, ErrorKind, Result, quote_identifier};
+use rowcast_sites::engine::Books;
 
 use super::FirebirdSite;
-use super::schema::Progress;
+use super::schema::{FRESH_NOTE, Progress};
 use crate::triggers::outwait_older_statements;
 use crate::wire::{Options, SetAside};
 
@@ -149,6 +150,7 @@ impl FirebirdSite {
                     .ok();
             })?;
         }
+        fresh.iter().try_for_each(|(name, _)| self.set_note(&format!("{FRESH_NOTE}{name}"), None))?;
         script.map_or(Ok(()), |_| self.forget_progress())
     }
 

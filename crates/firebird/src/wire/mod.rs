@@ -19,7 +19,6 @@ use rowcast_capture::StopFlag;
 use rowcast_model::{Error, Result};
 
 use self::channel::{Channel, Response};
-pub use self::cursor::Cursor;
 pub use self::datum::Datum;
 pub use self::error::{SqlError, code, unexpected};
 pub use self::message::TICK_MICROS;

@@ -45,6 +45,8 @@ struct Queue {
 pub struct Backlog {
     /// By the table's name, and whether they are deletes.
     queues: BTreeMap<(String, bool), Queue>,
+    /// Rows to write once more at the end, as their parents' updates may cascade to them.
+    exposed: BTreeMap<(String, bool), Queue>,
     /// The deletes that are still wanted.
     deletes: HashSet<u128>,
     stuck: HashMap<u128, Option<Box<str>>>,
@@ -76,6 +78,14 @@ impl Backlog {
     pub(super) fn hold_row(&mut self, writer: &Writer, write: Write, row: &Row) -> Result<()> {
         let step = if write == Write::Insert { Step::Insert } else { Step::Update };
         self.hold(writer, step, Change { key: writer.key_of(row), row: row.clone(), is_detached: false })
+    }
+
+    pub(super) fn hold_exposed(&mut self, writer: &Writer, row: &Row) -> Result<()> {
+        let queue = self.exposed.entry((writer.table.name.clone(), false));
+        let queue = queue.or_insert_with(|| Queue { writer: writer.clone(), changes: Spool::new() });
+        queue
+            .changes
+            .push(&(Step::Update, Change { key: writer.key_of(row), row: row.clone(), is_detached: false }))
     }
 
     /// Says whether there was one.
@@ -146,6 +156,16 @@ impl FirebirdSite {
     }
 
     pub(super) fn work_off_backlog(&mut self) -> Result<()> {
+        self.work_off_queues()?;
+        let backlog = &mut self.transaction.backlog;
+        if !backlog.stuck.is_empty() {
+            return Ok(());
+        }
+        backlog.queues = std::mem::take(&mut backlog.exposed);
+        self.work_off_queues()
+    }
+
+    fn work_off_queues(&mut self) -> Result<()> {
         while let before @ 1.. = self.transaction.backlog.len() {
             self.transaction.backlog.stuck.clear();
             self.for_each_held(Self::retry)?;

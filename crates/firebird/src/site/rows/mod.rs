@@ -19,6 +19,22 @@ impl Rules {
     }
 }
 
+impl FirebirdSite {
+    /// Whether an update of a parent can change the table's rows. Primary keys are never updated.
+    fn follows_updates(&mut self, rules: &Rules) -> Result<bool> {
+        for reference in
+            rules.parents.iter().filter(|key| !["RESTRICT", "NO ACTION"].contains(&key.on_update.as_str()))
+        {
+            let parent = self.existing_relation(&reference.parent)?;
+            let is_in_key = |name: &String| parent.key.iter().any(|&part| parent.columns[part].name == *name);
+            if !reference.parent_columns.iter().all(is_in_key) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
 impl Rows for FirebirdSite {
     fn lock_rows(&mut self, table: &Table, keys: &[&Key]) -> Result<Vec<Key>> {
         let table = self.mapped(table)?;
@@ -76,6 +92,13 @@ impl Rows for FirebirdSite {
         }
         self.advance_generators(table, write, rows)?;
         refusals.sort_by_key(|refusal| refusal.index);
+        if self.follows_updates(&writer.rules)? {
+            for (index, row) in rows.iter().enumerate() {
+                if refusals.binary_search_by_key(&index, |refusal| refusal.index).is_err() {
+                    self.transaction.backlog.hold_exposed(&writer, row)?;
+                }
+            }
+        }
         Ok(refusals)
     }
 

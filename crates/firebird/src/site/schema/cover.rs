@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rowcast_model::{Error, Result, quote_identifier};
+use rowcast_sites::engine::Books;
 use rowcast_sites::{Plan, SiteId, Table};
 
 use super::objects::{Names, journal_triggers, tables_of};
@@ -13,6 +14,9 @@ use crate::site::mapping::column_of;
 use crate::tokens::unquoted;
 
 pub const TABLE_TRIGGER_PREFIX: &str = "REPL$T_";
+/// Starts the name of a note that commits with a table's new trigger, and goes once the caller has recorded that the
+/// table had none.
+pub const FRESH_NOTE: &str = "firebird/fresh/";
 pub const EVERY_CHANGE: &str = "AFTER INSERT OR UPDATE OR DELETE";
 
 pub struct Definition {
@@ -68,6 +72,21 @@ impl FirebirdSite {
         Ok(rows.collect())
     }
 
+    /// One whose making was cut short does not count as active.
+    fn working_triggers(&mut self) -> Result<BTreeMap<String, StoredTrigger>> {
+        let mut triggers = self.own_triggers()?;
+        let made_now = self.transaction.work.as_ref().map(|work| work.fresh.clone()).unwrap_or_default();
+        for (note, _) in self.notes(FRESH_NOTE)? {
+            let name = &note[FRESH_NOTE.len()..];
+            if let Some(trigger) =
+                triggers.get_mut(name).filter(|_| made_now.iter().all(|(own, _)| own != name))
+            {
+                trigger.is_active = false;
+            }
+        }
+        Ok(triggers)
+    }
+
     fn table_trigger(&mut self, plan: &Plan, table: &Table) -> Result<Definition> {
         let (relation, keys) = (self.existing_relation(table.name())?, self.key_columns(table)?);
         let journal = plan
@@ -113,13 +132,13 @@ impl FirebirdSite {
                 return Ok(false);
             }
         }
-        let (wanted, mut stored) = (self.wanted(plan, site)?, self.own_triggers()?);
+        let (wanted, mut stored) = (self.wanted(plan, site)?, self.working_triggers()?);
         let are_as_wanted = wanted.iter().all(|(wanted, _)| wanted.is(stored.remove(&wanted.name).as_ref()));
         Ok(are_as_wanted && !stored.keys().any(|name| name.starts_with(TABLE_TRIGGER_PREFIX)))
     }
 
     pub(super) fn renew_cover(&mut self, plan: &Plan, site: SiteId) -> Result<Vec<String>> {
-        let mut stored = self.own_triggers()?;
+        let mut stored = self.working_triggers()?;
         for journal in &plan.journals {
             // Rows are added to a new journal before the work commits, so its triggers cannot wait for that.
             let triggers = journal_triggers(journal, site, &self.connection);
@@ -127,7 +146,7 @@ impl FirebirdSite {
                 || !triggers.iter().all(|trigger| trigger.is(stored.get(&trigger.name)))
             {
                 self.make_journal(journal, &triggers)?;
-                stored = self.own_triggers()?;
+                stored = self.working_triggers()?;
             }
         }
         let mut due = self.wanted(plan, site)?;
@@ -149,6 +168,7 @@ impl FirebirdSite {
             if let Some(table) =
                 table.filter(|_| stored.get(&wanted.name).is_none_or(|stored| !stored.is_active))
             {
+                self.set_note(&format!("{FRESH_NOTE}{}", wanted.name), Some("1"))?;
                 uncovered.push(table.name().to_owned());
                 self.work()?.fresh.push((wanted.name, wanted.table));
             }

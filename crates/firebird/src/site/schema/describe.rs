@@ -103,7 +103,7 @@ impl FirebirdSite {
         let own_work = rules
             .triggers
             .iter()
-            .filter(|trigger| trigger.numbering.is_none() && !trigger.name.starts_with("ROWCAST$"));
+            .filter(|trigger| trigger.numbering.is_none() && !trigger.name.contains("$ROWCAST"));
         not_portable.extend(own_work.map(|trigger| format!("the trigger {:?}", trigger.name)));
 
         let mut indexes = Vec::new();

@@ -17,6 +17,7 @@ use rowcast_model::Result;
 use rowcast_sites::engine::Schema;
 use rowcast_sites::{Plan, SiteId, Table, TableShape};
 
+pub use self::cover::FRESH_NOTE;
 pub use self::objects::{Names, UNTAKEN, set_utc_offset};
 pub use self::script::Progress;
 use super::FirebirdSite;

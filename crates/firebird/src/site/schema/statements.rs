@@ -21,7 +21,7 @@ pub fn split(script: &str) -> Vec<&str> {
 }
 
 fn statement_length(sql: &str, terminator: &str) -> usize {
-    let (mut at, mut count, mut depth) = (0, 0, 0usize);
+    let (mut at, mut is_in_verb, mut depth) = (0, true, 0usize);
     let (mut is_routine, mut is_in_body) = (false, false);
     while at < sql.len() {
         if sql[at..].starts_with(terminator) && !(is_in_body && terminator == ";") {
@@ -32,9 +32,9 @@ fn statement_length(sql: &str, terminator: &str) -> usize {
         if !token.starts_with(|c: char| c.is_alphabetic()) {
             continue;
         }
-        count += 1;
         match token.to_ascii_uppercase().as_str() {
-            word if count <= 4 && ROUTINES.contains(&word) => is_routine = true,
+            "CREATE" | "OR" | "ALTER" | "RECREATE" | "EXECUTE" if is_in_verb => {}
+            word if is_in_verb => (is_in_verb, is_routine) = (false, ROUTINES.contains(&word)),
             "AS" if is_routine && depth == 0 => is_in_body = true,
             "BEGIN" => depth += 1,
             "CASE" if depth > 0 => depth += 1,
@@ -59,6 +59,7 @@ mod tests {
         let script = format!(
             "SET SQL DIALECT 3; {insert};; {trigger};\nSET TERM ^ ;\n{trigger}^\nSET TERM ; ^ DROP TRIGGER t; -- ;\n"
         );
+        assert_eq!(split("CREATE VIEW package AS SELECT 1 FROM a; DROP VIEW package").len(), 2);
         assert_eq!(split(&script), [insert, trigger, trigger, "DROP TRIGGER t"]);
     }
 }

@@ -36,6 +36,9 @@ fn types_and_names_are_followed() {
     );
     pair.to.run("CREATE INDEX by_code ON a (code)");
     pair.follow("ALTER TABLE a ALTER code TYPE varchar(9), ALTER id TYPE bigint; INSERT INTO a VALUES (12345678901, 'ninechars', 2)");
+    // PostgreSQL takes no snapshot for this, and Firebird cannot make the column a blob.
+    pair.follow("CREATE TABLE s (id int PRIMARY KEY, v varchar(5)); INSERT INTO s VALUES (1, 'a')");
+    pair.follow("ALTER TABLE s ALTER v TYPE text; INSERT INTO s VALUES (2, 'b')");
     pair.follow("ALTER TABLE a ALTER code TYPE int USING length(code); UPDATE a SET n = 3");
     pair.follow("CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (7)");
     pair.follow("BEGIN; ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b; INSERT INTO a VALUES (8); COMMIT");
@@ -94,4 +97,17 @@ fn a_foreign_key_or_an_unguarded_trigger_stops_the_sink() {
     pair.catch_up();
     pair.to.run("INSERT INTO t (boss) VALUES (1)");
     assert_eq!(pair.to.lines("SELECT * FROM t ORDER BY 1"), ["1|2", "2|1", "3|NULL"]);
+}
+
+#[test]
+fn keys_that_firebird_takes_for_one_are_not_merged() {
+    let mut pair = Pair::of(SiteDb::sqlite(), firebird("UTF8", 3));
+    pair.to.firebird().run("CREATE TABLE t (k VARCHAR(5) PRIMARY KEY COLLATE UNICODE_CI, n INTEGER)");
+    pair.flags = vec!["--on-error", "park"];
+    pair.follow("CREATE TABLE t (k text PRIMARY KEY, n int); INSERT INTO t VALUES ('a', 0)");
+    pair.from.run("INSERT INTO t VALUES ('a ', 2), ('A', 3); UPDATE t SET n = 1 WHERE k = 'a'");
+    assert!(pair.try_catch_up().stderr.contains("2 changes are parked"));
+    pair.from.run("DELETE FROM t WHERE n > 1");
+    pair.try_catch_up();
+    assert_eq!(pair.to.lines("SELECT * FROM t"), ["a|1"]);
 }

@@ -58,3 +58,19 @@ fn a_trigger_with_no_guard_stops_the_apply_and_is_named() {
     assert_eq!(shop.lines("SELECT name FROM items"), ["kind"]);
     assert!(parked(&shop)[0].contains("no rude names"), "{:?}", parked(&shop));
 }
+
+#[test]
+fn an_update_of_a_parent_does_not_cascade_to_a_row_that_meant_another() {
+    let hq = central(
+        SiteDb::postgres(),
+        "CREATE TABLE p (id int PRIMARY KEY, code varchar(5) UNIQUE); INSERT INTO p VALUES (1, 'a'), (2, 'b');
+         CREATE TABLE c (id int PRIMARY KEY, code varchar(5) REFERENCES p (code) ON UPDATE CASCADE)",
+    );
+    let shop = joined(Engine::Firebird, 2, &hq);
+    hq.run(
+        "UPDATE p SET code = 'c' WHERE id = 2; UPDATE p SET code = 'b' WHERE id = 1;
+         INSERT INTO p VALUES (3, 'a'); INSERT INTO c VALUES (1, 'a')",
+    );
+    shop.sync(&hq);
+    assert_eq!(shop.lines("SELECT * FROM c"), ["1|a"]);
+}

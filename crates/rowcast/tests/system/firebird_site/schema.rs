@@ -97,3 +97,19 @@ fn a_statement_that_would_pass_a_new_trigger_by_is_waited_for() {
     hq.add_tables(&["--all"]);
     assert_eq!(joined(Engine::Sqlite, 2, &hq).lines("SELECT * FROM items"), ["1"]);
 }
+
+#[test]
+fn a_trigger_that_was_missing_is_not_forgotten_if_its_renewal_is_cut_short() {
+    let hq = central(firebird("UTF8", 3), "CREATE TABLE items (id INTEGER PRIMARY KEY)");
+    let shop = joined(Engine::Sqlite, 2, &hq);
+    crate::sites::harness::drop_triggers(&hq, "items");
+    // As a crash would, this lets the trigger commit and not the record of it.
+    hq.firebird().run(
+        "INSERT INTO items VALUES (1); CREATE EXCEPTION crash 'crash'; CREATE TABLE fuse (id INTEGER); INSERT INTO fuse VALUES (1);
+         CREATE TRIGGER crash FOR REPL$STATE BEFORE DELETE AS BEGIN IF (EXISTS (SELECT 1 FROM fuse)) THEN EXCEPTION crash; END",
+    );
+    assert!(shop.syncing(&hq).run().stderr.contains("crash"));
+    hq.run("DELETE FROM fuse");
+    assert!(shop.sync(&hq)["findings"].to_string().contains("had lost its triggers"));
+    assert_eq!(shop.lines("SELECT * FROM items"), ["1"]);
+}

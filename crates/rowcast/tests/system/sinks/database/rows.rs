@@ -129,7 +129,9 @@ fn deleted_rows_are_marked_or_kept(mut pair: Pair) {
     let marked = "CASE WHEN _deleted_at IS NULL THEN 'live' WHEN _deleted_at > '2020-01-01' THEN 'gone' END";
     let rows = |pair: &Pair| {
         let keyed = pair.to.lines(&format!("SELECT id, substr(v, 1, 1), {marked} FROM t ORDER BY 1"));
-        [keyed, pair.to.lines(&format!("SELECT CAST(v AS text), {marked} FROM log ORDER BY 1, 2"))].concat().join(" ")
+        [keyed, pair.to.lines(&format!("SELECT CAST(v AS text), {marked} FROM log ORDER BY 1, 2"))]
+            .concat()
+            .join(" ")
     };
     assert_eq!(rows(&pair), "1|a|gone 2|B|live 3|c|live 5|v|live 6|f|gone x|live x|live y|gone");
 
