@@ -69,7 +69,7 @@ fn a_script_goes_on_after_the_statements_that_had_to_commit() {
         CREATE TABLE extra (id INTEGER);
         CREATE PROCEDURE clear AS DECLARE n INTEGER; BEGIN DELETE FROM extra; END;";
     upgrade(&hq, script).succeeded();
-    shop.syncing(&hq).run().failed_with("statement 4", "the first 2 statements have stayed");
+    shop.syncing(&hq).run().failed_with("statement 4", "the first 2 of its statements have stayed");
     shop.run("DROP TABLE extra; INSERT INTO items (id, n) VALUES (3, 0)");
     shop.sync(&hq);
     assert_eq!(hq.lines("SELECT * FROM items ORDER BY 1"), ["1|1|5", "2|0|5", "3|0|5"]);
