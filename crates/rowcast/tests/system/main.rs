@@ -24,6 +24,8 @@ mod command_line;
 mod conformance;
 mod debezium;
 mod exclusions;
+mod firebird_sink;
+mod firebird_site;
 mod firebird_source;
 mod http_port;
 mod mysql_sink;
