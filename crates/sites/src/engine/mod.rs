@@ -35,7 +35,7 @@ pub enum Purpose<'a> {
 /// One connection. The site's lock keeps out other Rowcast processes, never the application, and ends
 /// with the transaction or the process.
 pub trait Database: Schema + Books + Rows + Send {
-    /// `postgresql` or `sqlite`.
+    /// As in a URL, such as `postgresql`.
     fn engine(&self) -> &'static str;
 
     /// Names the database for people, with no secret in it.

@@ -49,7 +49,7 @@ impl Script {
             };
             let wrong = || {
                 Error::usage(format!("line {} of {name} is not understood", index + 1))
-                    .with_fix("after `-- rowcast:` write `engine postgresql`, `engine sqlite`, `replaces N`, `renames OLD to NEW` or `rekeys TABLE`")
+                    .with_fix("after `-- rowcast:` write `engine NAME` (postgresql, mysql, firebird or sqlite), `replaces N`, `renames OLD to NEW` or `rekeys TABLE`")
             };
             // Names keep their letter case, and may hold spaces.
             let after = |word: &str| lower.find(word).map_or(lower.len(), |start| start + word.len());
