@@ -34,8 +34,7 @@ pub(crate) fn retry(db: &mut dyn Database) -> Result<Applied> {
         if retrial.parked == 0 {
             return Ok(total);
         }
-        let (tables, arrivals) =
-            (std::mem::take(&mut retrial.tables), std::mem::replace(&mut retrial.arrivals, Spool::new()));
+        let (tables, arrivals) = (std::mem::take(&mut retrial.tables), std::mem::take(&mut retrial.arrivals));
         let Some(applied) = apply(db, &plan, &tables, &arrivals, &mut retrial)? else { return Ok(total) };
         total.applied += applied.applied;
         total.conflicts += applied.conflicts;

@@ -99,8 +99,8 @@ impl Version {
         levels.resize(write.level + 1, 0);
         let micros = write.micros.max(SEED_TIME + 1);
         levels[write.level] = micros.max(levels[write.level].saturating_add(1));
-        let last_count = before.and_then(|before| before.count_of(write.writer)).unwrap_or(0);
-        let mark = Mark { writer: write.writer, count: micros.max(last_count.saturating_add(1)) };
+        let least_count = before.map_or(1, |before| before.next_count_of(write.writer));
+        let mark = Mark { writer: write.writer, count: micros.max(least_count) };
         let same_row = before.filter(|before| !before.is_deleted || write.is_delete);
         let mut version = Self {
             stamp: Stamp { levels, site: write.writer.site, nonce: write.nonce },
@@ -119,6 +119,10 @@ impl Version {
 
     fn count_of(&self, writer: Writer) -> Option<i64> {
         self.seen.iter().chain([&self.mark]).filter(|mark| mark.writer == writer).map(|mark| mark.count).max()
+    }
+
+    pub fn next_count_of(&self, writer: Writer) -> i64 {
+        self.count_of(writer).unwrap_or(0).saturating_add(1)
     }
 
     pub fn has_seen(&self, mark: Mark) -> bool {

@@ -16,8 +16,7 @@ pub use self::server::*;
 pub use self::sites::*;
 use crate::sources;
 
-const URL_HELP: &str =
-    "The database: postgres:// or mysql://USER:PASSWORD@HOST/NAME, firebird://USER:PASSWORD@HOST//PATH, \
+const URL_HELP: &str = "The database: postgres:// or mysql://USER:PASSWORD@HOST/NAME, firebird://USER:PASSWORD@HOST//PATH, \
      sqlite:PATH, or the path of a SQLite file";
 
 /// Gets every committed change out of a database, with nothing lost.

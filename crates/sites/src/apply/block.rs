@@ -15,6 +15,7 @@ use crate::package::{Content, Entry};
 use crate::record::{Kind, Loser};
 use crate::site::Membership;
 use crate::spool::{BLOCK_ROWS, Spool};
+use crate::version::{Mark, Version, Writer};
 use crate::{Key, Row, SiteId, Table, is_same_row};
 
 impl Attempt<'_> {
@@ -36,7 +37,7 @@ impl Attempt<'_> {
 
         let outvoted = self.merge(origin, table, &mut items)?;
         if let Some(rights) = &rights {
-            items.iter_mut().for_each(|item| restrain(rights, table, item));
+            items.iter_mut().for_each(|item| restrain(rights, table, item, self.site.next_cut()));
         }
         let displaced = self.compare(table, references, &mut items)?;
         for item in items.iter_mut().filter(|item| !item.is_same) {
@@ -104,7 +105,15 @@ impl Attempt<'_> {
         // A row that no trigger has told us of was seen by no one.
         let is_unknown =
             exists && local.as_ref().is_none_or(|local| local.is_evicted || local.version.is_deleted);
-        if is_unknown && verdict.takes_incoming && verdict.meeting == Meeting::Succession {
+        // It has seen a write of ours that we never made: we were restored, and no neighbour could tell. What
+        // we have written since may only seem to be among those that it has seen.
+        let is_doubted = local.as_ref().is_some_and(|local| {
+            let (own, writer) = (local.version.mark, self.site.writer());
+            !local.is_evicted
+                && own.writer == Writer { epoch: writer.epoch ^ local.salt, ..writer }
+                && entry.version.has_seen(Mark { count: local.version.next_count_of(own.writer), ..own })
+        });
+        if (is_unknown || is_doubted) && verdict.takes_incoming && verdict.meeting == Meeting::Succession {
             verdict.meeting = Meeting::Conflict;
         }
         let is_same = !exists && entry.content.row().is_none();
@@ -219,7 +228,7 @@ impl Attempt<'_> {
     }
 
     fn record_local_loser(&mut self, table: &Table, item: &Item<'_>, content: Content) -> Result<()> {
-        let unknown = || crate::version::Version::seed(self.site.writer(), false, None);
+        let unknown = || Version::seed(self.site.writer(), false, None);
         let version = item.local.as_ref().map_or_else(unknown, |local| local.version.clone());
         let entry = Entry { key: item.entry().key.clone(), version, content };
         self.record_conflict(

@@ -9,7 +9,7 @@ use super::item::Item;
 use super::judge::{Meeting, Verdict};
 use crate::grant::Rights;
 use crate::package::Content;
-use crate::{Direction, Table};
+use crate::{Cut, Direction, Table};
 
 /// No Rowcast makes a package that fails this, so it is refused whole.
 pub(super) fn require_well_formed(table: &Table, arrivals: &[Arrival]) -> Result<()> {
@@ -37,7 +37,7 @@ pub(super) fn require_well_formed(table: &Table, arrivals: &[Arrival]) -> Result
 }
 
 /// A child may always give back what it was given, as it does after its own restore. That changes no row.
-pub(super) fn restrain(rights: &Rights, table: &Table, item: &mut Item<'_>) {
+pub(super) fn restrain(rights: &Rights, table: &Table, item: &mut Item<'_>, cut: Cut) {
     let version = &item.entry().version;
     let may_write = table.direction != Direction::Down;
     let is_its_own = rights.covers(version.stamp.site) && rights.covers(version.mark.writer.site);
@@ -53,6 +53,17 @@ pub(super) fn restrain(rights: &Rights, table: &Table, item: &mut Item<'_>) {
     }
     let is_idle = item.merged.is_none() && item.is_same;
     item.is_refused = !(is_idle || (is_known && !may_write));
-    item.verdict = Verdict { takes_incoming: false, meeting: Meeting::Succession, held: None };
+    // Our row goes back down as the later one, so that the two agree again.
+    let held = item.local.clone().filter(|local| item.is_refused && may_write && !local.is_evicted).map(
+        |mut held| {
+            if version.stamp >= held.version.stamp {
+                held.version.lift_above(version);
+            }
+            held.version.learn_from(version);
+            (held.cut, held.source) = (cut, None);
+            held
+        },
+    );
+    item.verdict = Verdict { takes_incoming: false, meeting: Meeting::Succession, held };
     item.merged = None;
 }

@@ -148,7 +148,11 @@ fn keep(
     circumstances: Circumstances<'_>,
 ) -> Verdict {
     let is_off_path = local.is_evicted || is_from_off_path(&version, circumstances);
-    let must_evict = is_off_path && (is_news || local.is_evicted || version.has_moved);
+    // The site that it is addressed to may leave before ours is sent, and the sender is then off the path too.
+    let may_fall_off = is_news
+        && version.address.is_some()
+        && circumstances.sender.is_some_and(|(_, edge)| !edge.is_to_parent);
+    let must_evict = may_fall_off || (is_off_path && (is_news || local.is_evicted || version.has_moved));
     let mut held = Held { version, ..local.clone() };
     if is_news || must_evict {
         held.cut = circumstances.cut;

@@ -62,7 +62,7 @@ impl Item<'_> {
         let incoming = &self.entry().version;
         self.local.as_ref().is_some_and(|local| {
             (local.version.cells.is_some() || incoming.cells.is_some())
-                && local.version.is_same_write(incoming)
+                && (local.version.is_same_write(incoming) || local.version.stamp == incoming.stamp)
         })
     }
 

@@ -33,16 +33,19 @@ pub(super) enum Print {
 impl Print {
     pub fn of(value: &Value, kind: ColumnType, is_counter: bool) -> Self {
         let value = canonical(value, kind);
-        count_of(&value, kind).or_else(|| nearest_count(&value, kind).filter(|_| is_counter)).map(Self::Count).unwrap_or_else(|| {
-            Self::Hash(match &*value {
-                Value::Null => digest(0, &[]),
-                Value::Integer(number) => digest(1, &number.to_le_bytes()),
-                Value::Float(number) => digest(2, number.to_string().as_bytes()),
-                Value::Text(text) => digest(3, text.as_bytes()),
-                Value::Binary(bytes) => digest(4, bytes),
-                Value::RawText(bytes) => digest(5, bytes),
+        count_of(&value, kind)
+            .or_else(|| nearest_count(&value, kind).filter(|_| is_counter))
+            .map(Self::Count)
+            .unwrap_or_else(|| {
+                Self::Hash(match &*value {
+                    Value::Null => digest(0, &[]),
+                    Value::Integer(number) => digest(1, &number.to_le_bytes()),
+                    Value::Float(number) => digest(2, number.to_string().as_bytes()),
+                    Value::Text(text) => digest(3, text.as_bytes()),
+                    Value::Binary(bytes) => digest(4, bytes),
+                    Value::RawText(bytes) => digest(5, bytes),
+                })
             })
-        })
     }
 }
 

@@ -109,8 +109,10 @@ pub(crate) fn scan_pending(
     let (after, is_merging) = (edge.acknowledged_cut(&journal.name), edge.is_merging(&journal.name));
     let tables = plan.tables_of(journal).map(|table| (table.id, edge.carries(table)));
     let is_carried: HashMap<_, _> = tables.clone().collect();
-    let tables: Vec<_> =
-        tables.filter(|(_, is_carried)| *is_carried || is_merging).map(|(id, _)| id).collect();
+    let tables: Vec<_> = tables
+        .filter(|(_, is_carried)| *is_carried || edge.generation.number > 0)
+        .map(|(id, _)| id)
+        .collect();
     if tables.is_empty() {
         return Ok(());
     }
@@ -119,8 +121,10 @@ pub(crate) fn scan_pending(
         let held = Held::parse(&stored)?;
         let is_for_peer = edge.is_on_path(&held);
         if is_carried.get(&table) != Some(&true) {
-            // Against the table's direction, a merge gives back only what came from that side.
-            let came_from_there = held.source == Some(peer) || edge.sites.contains(&held.version.stamp.site);
+            // Against the table's direction, a merge gives back only what came from that side. So does a later
+            // package, as a site that was restored too may get such a row back only after the merge.
+            let came_from_there = held.source == Some(peer)
+                || (edge.sites.contains(&held.version.stamp.site) && (is_merging || held.source.is_some()));
             return if is_for_peer && came_from_there {
                 visit(table, key, held.version, false)
             } else {

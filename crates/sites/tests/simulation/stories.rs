@@ -218,3 +218,52 @@ fn an_old_copy_that_a_merge_brings_up_is_evicted_again() {
     tree.finish();
     assert_eq!([2, 3].map(|site| tree.mark_at(site, ROUTED)), [None, None]);
 }
+
+#[test]
+fn a_row_that_lost_is_evicted_though_the_winners_site_leaves_first() {
+    let mut tree = tree_of(Kind::Routed, &[1, 2]);
+    tree.sync_up(2);
+    tree.write(2, Put(ROUTED, None));
+    tree.write(1, Put(ROUTED, Some(3)));
+    let up = tree.export(SiteId(2), SiteId(1), Schedule::All).unwrap();
+    tree.import(&up);
+    tree.leave(SiteId(3));
+    tree.finish();
+    assert_eq!(tree.mark_at(2, ROUTED), None);
+}
+
+#[test]
+fn a_row_that_goes_only_down_is_given_back_through_a_site_that_was_restored_too() {
+    let (tree, row) = (tree_of(Kind::Down, &[1, 2]), (Kind::Down, 1));
+    tree.write(1, Put((Kind::Down, 2), None));
+    [1, 2].into_iter().for_each(|site| tree.world.get().back_up(SiteId(site)));
+    tree.sync_up(2);
+    tree.world.get().back_up(SiteId(2));
+    let lost = tree.write(1, Put(row, None));
+    [2, 3].into_iter().for_each(|child| tree.sync_up(child));
+    [1, 2].into_iter().for_each(|site| tree.restore(SiteId(site)));
+    tree.finish();
+    assert_eq!(tree.mark_at(1, row), Some(lost));
+}
+
+#[test]
+fn a_write_after_a_restore_that_nobody_noticed_is_kept_though_the_clock_went_back() {
+    let tree = tree_of(Kind::Shared, &[1, 2]);
+    [2, 3].into_iter().for_each(|site| tree.world.get().back_up(SiteId(site)));
+    tree.world.get().site(SiteId(3)).skew_micros = 3_600_000_000;
+    tree.write(3, Put(SHARED, None));
+    [3, 2].into_iter().for_each(|child| tree.sync_up(child));
+    tree.write(1, Put(SHARED, None));
+    [2, 3].into_iter().for_each(|site| tree.restore(SiteId(site)));
+    tree.world.get().site(SiteId(3)).skew_micros = 0;
+    let late = tree.write(3, Put(SHARED, None));
+    tree.finish();
+    let world = tree.world.get();
+    assert!(
+        world
+            .sites
+            .values()
+            .flat_map(|site| site.store.conflicts.values())
+            .any(|kept| loser_of(kept) == Some(late))
+    );
+}
