@@ -22,6 +22,7 @@
 #![warn(missing_docs)]
 
 mod client;
+#[allow(missing_docs, reason = "only the hidden `transport` shows it")]
 mod endpoint;
 mod error;
 mod event;

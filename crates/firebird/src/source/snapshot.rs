@@ -76,7 +76,7 @@ pub fn take_piece(
             }
         }
         job_rows += 1;
-        if table.key.is_empty() && job_rows % 10_000 == 0 {
+        if table.key.is_empty() && job_rows.is_multiple_of(10_000) {
             capture.observer.snapshot_progress(&table.name, job_rows, None);
         }
         piece.read(shape, |writer| {

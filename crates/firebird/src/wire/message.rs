@@ -44,6 +44,8 @@ pub enum Cell {
     Blob { id: u64, charset: u8 },
 }
 
+type Encoded<'a> = (Cow<'a, [u8]>, u8);
+
 impl Slot {
     pub fn new(sql_type: i32, subtype: i32, scale: i32, length: i32) -> Self {
         let (charset, bytes, places) = (subtype as u8, length as u16, scale.unsigned_abs() as u8);
@@ -119,7 +121,7 @@ impl Slot {
     }
 
     /// The bytes to send for a value that has some, and their character set.
-    pub fn encode(self, datum: &Datum, none: Charset) -> Result<Option<(Cow<'_, [u8]>, u8)>, SqlError> {
+    pub fn encode(self, datum: &Datum, none: Charset) -> Result<Option<Encoded<'_>>, SqlError> {
         let charset = match self {
             Self::Char { charset, .. } | Self::Varchar { charset, .. } | Self::Blob { charset } => charset,
             _ => UTF8,

@@ -62,7 +62,7 @@ pub fn run(seed: u64, is_traced: bool) -> Totals {
             steps.extend(more);
         }
     }
-    if seed % 3 == 0 {
+    if seed.is_multiple_of(3) {
         steps.push(Step::ChangePolicy);
     }
     // A restore can take a token back, which only an operator mends.

@@ -25,8 +25,9 @@ fn rows_are_found_by_keys_of_every_type() {
         ("TIMESTAMP", "'2026-03-01'", "'2026-03-01 10:00:00.0001'"),
         ("BOOLEAN", "TRUE", "FALSE"),
     ];
+    type Key<'a> = (&'a str, &'a str, &'a str);
     // Each is a key alone, and a part of one.
-    let for_each_table = |statement: &dyn Fn(&str, &str, (&str, &str, &str)) -> String| {
+    let for_each_table = |statement: &dyn Fn(&str, &str, Key<'_>) -> String| {
         let both = |(n, key): (usize, &_)| {
             statement(&format!("a{n}"), "k", *key) + &statement(&format!("b{n}"), "n, k", *key)
         };
