@@ -12,6 +12,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 pub use rdkafka::types::{RDKafkaApiKey as KafkaRequest, RDKafkaRespErr as KafkaFault};
 
 const PATIENCE: Duration = Duration::from_secs(90);
+const QUIET: Duration = Duration::from_secs(2);
 
 pub struct KafkaCluster {
     /// For making faults. `None` with a real broker.
@@ -82,9 +83,12 @@ impl KafkaCluster {
         consumer.assign(&partitions).unwrap();
         let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8(bytes.to_vec()).unwrap());
         let (mut records, began) = (Vec::new(), Instant::now());
-        while records.len() < count {
+        let mut heard = began;
+        // Tansu puts a partition's end just past the first record of its last batch.
+        while records.len() < count || heard.elapsed() < QUIET {
             assert!(began.elapsed() < PATIENCE, "only {} of {count} records came", records.len());
             let Some(Ok(message)) = consumer.poll(Duration::from_millis(100)) else { continue };
+            heard = Instant::now();
             let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
             let headers = headers.map(|header| format!("{}={}", header.key, text(header.value).unwrap()));
             records.push(KafkaRecord {
