@@ -41,7 +41,7 @@ pub fn run(plan: &Plan, seconds: u32) -> Report {
         }
     }
     assert_eq!(served.sql("SELECT STATUS FROM V$SINK"), "RETRYING");
-    let logged = served.sql("SELECT RETAINED_BYTES FROM V$YSTREAM_STAT").as_f64().unwrap() / 1e6;
+    let logged = served.sql("SELECT RETAINED_BYTES FROM V$YSTREAM_SERVER").as_f64().unwrap() / 1e6;
 
     destination.server.start_again();
     let (start, last) = (Instant::now(), "SELECT max(id)::text FROM events");
