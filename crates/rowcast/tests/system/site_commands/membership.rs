@@ -18,10 +18,12 @@ fn status_tells_of_the_site_and_each_neighbour() {
     assert_eq!(json!(facts), json!([2, 1, status["pending"], 0, 0]));
     assert!(status["pending"].as_u64().unwrap() > 0 && central.status()["parent"].is_null(), "{status}");
     let text = distributor.command(&["site", "status"], &[]).run().succeeded().stdout();
-    assert!(
-        text.contains("2 (distributor, active)") && text.contains("1  parent") && text.contains("3  child"),
-        "{text}"
-    );
+    let lines: Vec<Vec<_>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
+    let starts: [&[&str]; 4] =
+        [&["id", "2", "(distributor,"], &["parent", "1"], &["upward", "1", "pending,"], &["3", "2", "1"]];
+    for start in starts {
+        assert!(lines.iter().any(|line| line.starts_with(start)), "{start:?} in {text}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -12,7 +12,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::Value;
 
 use crate::sinks::messages::json;
-use crate::support::ports::Port;
+use crate::support::ports::{Port, listen};
 
 #[derive(Clone)]
 pub struct Request {
@@ -96,8 +96,7 @@ impl Receiver {
     }
 
     pub fn come_up(&mut self) {
-        let (listener, shared) =
-            (TcpListener::bind(("127.0.0.1", self.port.number)).unwrap(), self.shared.clone());
+        let (listener, shared) = (listen(self.port.number), self.shared.clone());
         shared.is_down.store(false, Ordering::SeqCst);
         self.listener = Some(std::thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !shared.is_down.load(Ordering::SeqCst))
