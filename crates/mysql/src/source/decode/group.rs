@@ -1,12 +1,11 @@
 //! The group that is being read, and the ways in which it ends.
 
-use std::collections::HashMap;
-
 use rowcast_capture::Capture;
 use rowcast_log::{Savepoint, Transaction};
 use rowcast_model::{Result, Scn, TableName, UnixMicros};
 
 use super::Decoder;
+use super::savepoints::Savepoints;
 use crate::source::binlog::{Event, Gtid, Opening, Place, prepared_name};
 
 pub struct Group {
@@ -16,7 +15,7 @@ pub struct Group {
     /// Otherwise it is in the log already.
     pub is_wanted: bool,
     beginning: Savepoint,
-    savepoints: HashMap<String, Savepoint>,
+    savepoints: Savepoints<Savepoint>,
     /// The tables that foreign keys may have changed, each with the table that began it.
     pub cascaded: Vec<(TableName, TableName)>,
     /// The lost tables whose rows it had.
@@ -31,13 +30,11 @@ impl Group {
     }
 
     pub fn set_savepoint(&mut self, name: String) {
-        self.savepoints.insert(name, self.events.savepoint());
+        self.savepoints.set(name, self.events.savepoint());
     }
 
-    /// The binlog may lack a savepoint that came before the first change.
     pub fn roll_back_to(&mut self, name: &str) -> Result<()> {
-        let point = self.savepoints.get(name).copied().unwrap_or(self.beginning);
-        self.savepoints.retain(|_, other| *other <= point);
+        let point = self.savepoints.roll_back_to(name)?.unwrap_or(self.beginning);
         self.events.roll_back_to(point)
     }
 

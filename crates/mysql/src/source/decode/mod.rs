@@ -11,6 +11,7 @@ mod images;
 mod renames;
 mod resume;
 mod rows;
+mod savepoints;
 mod statements;
 mod window;
 
