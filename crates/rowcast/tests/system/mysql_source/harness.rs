@@ -1,14 +1,12 @@
 //! Ties a database, the binary and a replay together.
 
-use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rowcast_testkit::{MysqlDatabase, MysqlServer};
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::support::events::{text, with_op};
-use crate::support::process::{Launch, Output, rowcast};
+use crate::support::process::{Output, rowcast};
 use crate::support::replay::Replay;
 
 /// A database on the server for tests that would disturb others, which take turns. That server folds names to
@@ -115,57 +113,9 @@ pub fn assert_rebuilt(db: &MysqlDatabase, replay: &Replay) {
     tables.iter().for_each(|table| replay.assert_table(&db.name, table, &source_rows(db, table)));
 }
 
-/// A user of `tail --state`, who keeps a copy of the tables over any number of runs.
-pub struct Consumer<'a> {
-    pub db: &'a MysqlDatabase,
-    directory: TempDir,
-    pub url: String,
-    pub args: Vec<String>,
-    pub replay: Replay,
-}
+pub type Consumer<'a> = crate::support::consumer::Consumer<'a, MysqlDatabase>;
 
-impl<'a> Consumer<'a> {
-    /// A consumer that has not run yet.
-    pub fn new(db: &'a MysqlDatabase, replay: Replay, args: &[&str]) -> Self {
-        let args = args.iter().map(ToString::to_string).collect();
-        Self { db, directory: tempfile::tempdir().unwrap(), url: db.url(), args, replay }
-    }
-
-    /// A consumer whose start point is now.
-    #[track_caller]
-    pub fn start(db: &'a MysqlDatabase) -> Self {
-        Self::start_with(db, Replay::strict(), &[])
-    }
-
-    #[track_caller]
-    pub fn start_with(db: &'a MysqlDatabase, replay: Replay, args: &[&str]) -> Self {
-        let mut consumer = Self::new(db, replay, args);
-        consumer.catch_up();
-        consumer
-    }
-
-    pub fn state(&self) -> PathBuf {
-        self.directory.path().join("state")
-    }
-
-    pub fn tail(&self) -> Launch {
-        rowcast(["tail", &self.url, "--state"]).args([self.state()]).args(&self.args)
-    }
-
-    /// Runs to the end of what is committed, whether that works or not.
-    #[track_caller]
-    pub fn try_to_catch_up(&self) -> Output {
-        self.tail().args(["--until-caught-up"]).run()
-    }
-
-    /// Runs to the end of what is committed, and replays it.
-    #[track_caller]
-    pub fn catch_up(&mut self) -> Output {
-        let output = self.try_to_catch_up().succeeded();
-        self.replay.feed(&output).assert_complete();
-        output
-    }
-
+impl Consumer<'_> {
     /// Runs the statements, catches up, and compares every table.
     #[track_caller]
     pub fn follow(&mut self, sql: &str) -> Output {

@@ -1,13 +1,9 @@
 //! Ties a database, the binary and a replay together.
 
-use std::path::PathBuf;
-
 use rowcast_testkit::{Database, SUPERUSER};
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::support::process::{Launch, Output, rowcast};
-use crate::support::replay::Replay;
 use crate::support::wait::wait_until;
 
 /// Makes the server stream any transaction of more than a few hundred rows while it is still open.
@@ -75,62 +71,9 @@ pub fn source_rows(db: &Database, schema: &str, table: &str) -> Vec<Value> {
     db.column(&query).iter().map(|row| serde_json::from_str(row).unwrap()).collect()
 }
 
-/// A user of `tail --state`, who keeps a copy of the tables over any number of runs.
-pub struct Consumer<'a> {
-    db: &'a Database,
-    directory: TempDir,
-    pub url: String,
-    pub args: Vec<String>,
-    pub replay: Replay,
-}
+pub type Consumer<'a> = crate::support::consumer::Consumer<'a, Database>;
 
-impl<'a> Consumer<'a> {
-    /// A consumer that has not run yet.
-    pub fn new(db: &'a Database, replay: Replay, args: &[&str]) -> Self {
-        let args = args.iter().map(ToString::to_string).collect();
-        Self { db, directory: tempfile::tempdir().unwrap(), url: db.url(), args, replay }
-    }
-
-    /// A consumer whose start point is now.
-    #[track_caller]
-    pub fn start(db: &'a Database) -> Self {
-        Self::start_with(db, Replay::strict(), &[])
-    }
-
-    #[track_caller]
-    pub fn start_with(db: &'a Database, replay: Replay, args: &[&str]) -> Self {
-        let mut consumer = Self::new(db, replay, args);
-        consumer.catch_up();
-        consumer
-    }
-
-    pub fn state(&self) -> PathBuf {
-        self.directory.path().join("state")
-    }
-
-    pub fn command_line(&self) -> Vec<String> {
-        let fixed = ["tail".into(), self.url.clone(), "--state".into(), self.state().display().to_string()];
-        fixed.into_iter().chain(self.args.clone()).collect()
-    }
-
-    pub fn tail(&self) -> Launch {
-        rowcast(self.command_line())
-    }
-
-    /// Runs to the end of what is committed, whether that works or not.
-    #[track_caller]
-    pub fn try_to_catch_up(&self) -> Output {
-        self.tail().args(["--until-caught-up"]).run()
-    }
-
-    /// Runs to the end of what is committed, and replays it.
-    #[track_caller]
-    pub fn catch_up(&mut self) -> Output {
-        let output = self.try_to_catch_up().succeeded();
-        self.replay.feed(&output).assert_complete();
-        output
-    }
-
+impl Consumer<'_> {
     /// Asserts that the copies of these tables of `public` equal the source's.
     #[track_caller]
     pub fn assert_has(&self, tables: &[&str]) {

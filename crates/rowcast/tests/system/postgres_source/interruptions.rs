@@ -36,7 +36,7 @@ fn a_reader_without_state_that_is_stopped_before_it_starts_leaves_no_publication
 
 #[test]
 fn time_in_which_rowcast_did_not_listen_is_not_taken_for_silence() {
-    let db = Database::dedicated(&["autovacuum = off"]);
+    let db = Database::dedicated(&[]);
     db.run("CREATE TABLE t (id int PRIMARY KEY)");
     let mut running = rowcast(["tail", &format!("{}?answer_timeout=2", db.url())]).capturing();
     running.freeze_for(Duration::from_secs(4));

@@ -1,5 +1,6 @@
 //! What the tests of every engine need: running the binary, waiting, and judging its events.
 
+pub mod consumer;
 pub mod events;
 pub mod ports;
 pub mod process;
