@@ -16,7 +16,8 @@ install_packages() {
         sudo=(sudo)
     fi
     echo "installing $*" >&2
-    "${sudo[@]}" apt-get update -qq >&2
+    [[ -n ${has_package_lists:-} ]] || "${sudo[@]}" apt-get update -qq >&2
+    has_package_lists=yes
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 }
 

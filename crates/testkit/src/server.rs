@@ -31,6 +31,8 @@ const SETTINGS: &[&str] = &[
     "max_wal_senders = 64",
     "max_prepared_transactions = 8",
     "fsync = off",
+    // It would visit the database of every test so far, once a minute.
+    "autovacuum = off",
     "timezone = 'UTC'",
     "dynamic_shared_memory_type = mmap",
 ];
