@@ -92,6 +92,7 @@ impl Attempt<'_> {
         let circumstances = Circumstances {
             sender: origin.source.and_then(|id| Some((id, self.site.edges.get(&id)?))),
             has_generated_key: table.shape.has_generated_key,
+            is_routed: table.is_routed(),
             is_eviction: entry.content == Content::Evicted,
             cut: self.site.next_cut(),
         };

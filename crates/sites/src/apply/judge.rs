@@ -10,6 +10,7 @@ pub(super) struct Circumstances<'a> {
     /// `None` for a decision made at this site.
     pub sender: Option<(SiteId, &'a Edge)>,
     pub has_generated_key: bool,
+    pub is_routed: bool,
     pub is_eviction: bool,
     pub cut: Cut,
 }
@@ -44,10 +45,12 @@ pub(super) fn judge(local: Option<&Held>, incoming: &Version, circumstances: Cir
         };
     };
     let own = &local.version;
-    if local.is_evicted
-        && !circumstances.is_eviction
-        && circumstances.sender.is_some_and(|(_, edge)| edge.is_to_parent)
-    {
+    let is_from_parent = circumstances.sender.is_some_and(|(_, edge)| edge.is_to_parent);
+    if circumstances.is_eviction && own.is_deleted && !local.is_evicted {
+        // There is no row to take away, and a parent that is restored will need the tombstone.
+        return Verdict::NOTHING;
+    }
+    if local.is_evicted && !circumstances.is_eviction && is_from_parent {
         // The parent says that the row belongs here again, and we have nothing to set against it.
         return replace_evicted(local, incoming, circumstances);
     }
@@ -90,7 +93,9 @@ pub(super) fn judge(local: Option<&Held>, incoming: &Version, circumstances: Cir
     let mut verdict = if takes_incoming {
         take(Some(local), winner, meeting, circumstances)
     } else {
-        let is_news = (!is_known && incoming.stamp != own.stamp) || incoming.address != own.address;
+        // A parent that has acknowledged ours may have lost it since, to an eviction.
+        let may_lack_ours = !is_known || (is_from_parent && circumstances.is_routed);
+        let is_news = (may_lack_ours && incoming.stamp != own.stamp) || incoming.address != own.address;
         keep(local, winner, meeting, is_news, circumstances)
     };
     if let Some(held) = verdict.held.as_mut().filter(|_| is_lifted) {

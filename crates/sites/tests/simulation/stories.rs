@@ -267,3 +267,45 @@ fn a_write_after_a_restore_that_nobody_noticed_is_kept_though_the_clock_went_bac
             .any(|kept| loser_of(kept) == Some(late))
     );
 }
+
+#[test]
+fn an_eviction_leaves_a_tombstone_that_a_restored_parent_needs() {
+    for is_inserted_again in [false, true] {
+        let tree = tree_of(Kind::Routed, &[1]);
+        tree.write(1, Put(ROUTED, Some(2)));
+        tree.sync_up(2);
+        tree.world.get().back_up(SiteId(1));
+        if !is_inserted_again {
+            tree.write(2, Put(ROUTED, Some(1)));
+        }
+        tree.write(2, Delete(ROUTED));
+        tree.sync_up(2);
+        if is_inserted_again {
+            tree.write(1, Put(ROUTED, Some(1)));
+            tree.sync_up(2);
+        }
+        tree.restore(SiteId(1));
+        tree.finish();
+        assert_eq!([1, 2].map(|site| tree.mark_at(site, ROUTED)), [None, None]);
+    }
+}
+
+#[test]
+fn a_change_goes_up_again_through_a_distributor_that_lost_it_to_an_eviction() {
+    for later in [Put(ROUTED, Some(3)), Delete(ROUTED)] {
+        let tree = tree_of(Kind::Routed, &[1, 2]);
+        tree.write(1, Put(ROUTED, Some(3)));
+        [2, 3].into_iter().for_each(|child| tree.sync_up(child));
+        tree.world.get().back_up(SiteId(1));
+        tree.write(3, later);
+        let expected = tree.mark_at(3, ROUTED);
+        [3, 2].into_iter().for_each(|child| tree.sync_up(child));
+        for address in [2, 1] {
+            tree.write(1, Put(ROUTED, Some(address)));
+            tree.sync_up(2);
+        }
+        tree.restore(SiteId(1));
+        tree.finish();
+        assert_eq!([1, 2, 3].map(|site| tree.mark_at(site, ROUTED)), [expected; 3]);
+    }
+}
