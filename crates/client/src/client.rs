@@ -10,14 +10,17 @@ use ureq::{Agent, Body, BodyReader};
 
 use crate::endpoint::{Endpoint, escaped};
 use crate::retry::Backoff;
-use crate::transport::{Trusted, agent};
+use crate::transport::{Habits, Trusted, agent};
 use crate::{Error, ErrorKind, ReadOptions, Reader, Result, SqlOutcome};
 
 const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(600);
 /// Several heartbeats.
 const DEFAULT_SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
-/// Well below the time after which the server closes an idle connection, so that no request meets that.
-const REUSE_CONNECTIONS_FOR: Duration = Duration::from_millis(500);
+const HABITS: Habits = Habits {
+    user_agent: concat!("rowcast-client/", env!("CARGO_PKG_VERSION")),
+    // Well below the time after which the server closes an idle connection, so that no request meets that.
+    reuse_connections_for: Duration::from_millis(500),
+};
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 /// A server and a user. Clones are cheap, share their connections, and may be used from any thread.
@@ -42,7 +45,7 @@ impl Client {
             return Err(Error::new(ErrorKind::Usage, "HTTP cannot carry a user name that has a colon"));
         }
         Ok(Self {
-            agent: agent(&endpoint, Trusted::System, REUSE_CONNECTIONS_FOR)?,
+            agent: agent(&endpoint, Trusted::System, HABITS)?,
             endpoint,
             authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))),
             retry_timeout: DEFAULT_RETRY_TIMEOUT,
@@ -58,7 +61,7 @@ impl Client {
             return Err(Error::new(ErrorKind::Usage, "a certificate is given, but the URL is not for TLS")
                 .with_fix("begin the URL with https://"));
         }
-        Ok(Self { agent: agent(&self.endpoint, Trusted::Pem(pem), REUSE_CONNECTIONS_FOR)?, ..self })
+        Ok(Self { agent: agent(&self.endpoint, Trusted::Pem(pem), HABITS)?, ..self })
     }
 
     /// How long reads and acknowledgements go on trying in one outage: 10 minutes unless set, and for

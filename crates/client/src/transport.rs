@@ -21,7 +21,13 @@ pub enum Trusted<'a> {
     Anyone,
 }
 
-pub fn agent(endpoint: &Endpoint, trusted: Trusted<'_>, reuse_connections_for: Duration) -> Result<Agent> {
+/// What no single request may change: one that has a user agent of its own reuses no connection.
+pub struct Habits {
+    pub user_agent: &'static str,
+    pub reuse_connections_for: Duration,
+}
+
+pub fn agent(endpoint: &Endpoint, trusted: Trusted<'_>, habits: Habits) -> Result<Agent> {
     let trusted = match trusted {
         Trusted::System if endpoint.is_tls => Some(rustls_native_certs::load_native_certs().certs),
         Trusted::System => Some(Vec::new()),
@@ -33,10 +39,10 @@ pub fn agent(endpoint: &Endpoint, trusted: Trusted<'_>, reuse_connections_for: D
         .http_status_as_error(false)
         .max_redirects(0)
         .proxy(if endpoint.is_local { None } else { Proxy::try_from_env().filter(is_http) })
-        .user_agent(concat!("rowcast-client/", env!("CARGO_PKG_VERSION")))
+        .user_agent(habits.user_agent)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_per_write(Some(WRITE_TIMEOUT))
-        .max_idle_age(reuse_connections_for)
+        .max_idle_age(habits.reuse_connections_for)
         .build();
     let plain = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
     Ok(Agent::with_parts(config, plain.chain(TlsConnector::trusting(trusted)?), DefaultResolver::default()))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rowcast_client::transport::{Endpoint, Trusted, agent};
+use rowcast_client::transport::{Endpoint, Habits, Trusted, agent};
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_sites::Token;
 use ureq::Agent;
@@ -12,8 +12,8 @@ use ureq::http::{HeaderMap, Request, StatusCode};
 use crate::protocol::authorization;
 use crate::{MAX_PIECE_BYTES, Proof};
 
-/// Below the time after which the server closes an idle connection.
-const REUSE_CONNECTIONS_FOR: Duration = Duration::from_secs(5);
+/// The time is below that after which the server closes an idle connection.
+const HABITS: Habits = Habits { user_agent: "", reuse_connections_for: Duration::from_secs(5) };
 /// A link that moves nothing for this long is given up, and dialled again.
 pub const SILENCE: Duration = Duration::from_secs(8);
 
@@ -38,7 +38,7 @@ impl Dialler {
             return Err(Error::usage("http:// would let the network read the rows")
                 .with_fix("use https://, with tls_cert and tls_key under the parent's [listen]"));
         }
-        let agent = Mutex::new(agent(&endpoint, Trusted::System, REUSE_CONNECTIONS_FOR).map_err(converted)?);
+        let agent = Mutex::new(agent(&endpoint, Trusted::System, HABITS).map_err(converted)?);
         Ok(Self { endpoint, agent })
     }
 
@@ -63,7 +63,7 @@ impl Dialler {
 
     /// Nothing secret is sent before the token has vouched for the certificate.
     fn pin(&self, token: &Token) -> Result<()> {
-        let trusting = |trusted| agent(&self.endpoint, trusted, REUSE_CONNECTIONS_FOR).map_err(converted);
+        let trusting = |trusted| agent(&self.endpoint, trusted, HABITS).map_err(converted);
         let route = format!("certificate?edge={}", token.edge);
         let reply =
             self.request(&trusting(Trusted::Anyone)?, &route, None, None, SILENCE).map_err(converted)?;
@@ -93,7 +93,7 @@ impl Dialler {
             let request =
                 request.method(if body.is_some() { "POST" } else { "GET" }).body(body.unwrap_or_default())?;
             // With no headers that an idle branch would pay for all day.
-            let settings = agent.configure_request(request).user_agent("").accept("").accept_encoding("");
+            let settings = agent.configure_request(request).accept("").accept_encoding("");
             let settings = settings.timeout_connect(Some(SILENCE)).timeout_per_write(Some(SILENCE));
             let (head, mut body) = agent.run(settings.timeout_per_read(Some(silence)).build())?.into_parts();
             let body = body.with_config().limit(2 * MAX_PIECE_BYTES as u64).read_to_vec()?;

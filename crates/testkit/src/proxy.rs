@@ -83,6 +83,11 @@ impl Proxy {
         self.shared.conditions.writes.load(Ordering::SeqCst)
     }
 
+    /// How many have been made since the last [`Self::cut`], open or not.
+    pub fn connections(&self) -> usize {
+        self.shared.links.lock().unwrap().len()
+    }
+
     /// Makes the present connections lose all that is sent, and tells neither end. New ones work.
     pub fn stall(&self) {
         self.shared

@@ -78,3 +78,18 @@ fn a_transfer_goes_on_where_it_broke_off_both_ways() {
     assert!(items(&shop) == items(&hq) && items(&hq).len() == 2001);
     assert!((2_000_000..6_000_000).contains(&proxy.bytes()), "{} bytes", proxy.bytes());
 }
+
+#[test]
+fn the_requests_of_a_sync_share_a_connection() {
+    let hq = central(Engine::Sqlite);
+    let served = serve(&hq, "");
+    let proxy = Proxy::to(served.http_port());
+    let shop = enrolled(&through(&proxy), &token(&hq, 7, &[]));
+    hq.run("INSERT INTO items VALUES (2, 'down')");
+    shop.run("INSERT INTO items VALUES (3, 'up')");
+    proxy.cut();
+    syncing(&shop, &through(&proxy)).run().succeeded();
+    assert!(items(&shop) == items(&hq) && items(&hq).len() == 3);
+    // One meets a certificate that no authority knows, and one fetches the token's word for it.
+    assert_eq!(proxy.connections(), 3);
+}
