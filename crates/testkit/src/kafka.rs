@@ -46,6 +46,16 @@ impl KafkaCluster {
         format!("kafka://{}", self.brokers)
     }
 
+    /// Makes a mock broker answer nothing until [`Self::revive`]. The mock's own `broker_down` binds the port anew,
+    /// and aborts the process if a child that another test is starting still holds the old socket.
+    pub fn freeze(&self, broker: i32) {
+        self.mock.as_ref().unwrap().broker_round_trip_time(broker, Duration::from_secs(1000)).unwrap();
+    }
+
+    pub fn revive(&self, broker: i32) {
+        self.mock.as_ref().unwrap().broker_round_trip_time(broker, Duration::ZERO).unwrap();
+    }
+
     /// All of a topic, in order within each partition.
     pub fn read(&self, topic: &str) -> Vec<KafkaRecord> {
         // Debian's kcat is too old for some brokers.

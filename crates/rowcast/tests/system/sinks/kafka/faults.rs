@@ -59,18 +59,18 @@ fn a_lack_of_rights_stops_the_sink_and_parks_nothing() {
 
 #[test]
 fn a_cluster_that_is_down_is_reported_and_waited_for() {
-    let rig = Rig::on(KafkaCluster::mock(1));
+    let mut rig = Rig::on(KafkaCluster::mock(1));
     let mock = rig.cluster.mock.as_ref().unwrap();
     let mut pipe = rig.shop.pipe(&rig.cluster.url(), &rig.options(&["timeout=2s"])).capturing();
     rig.shop.db.run("INSERT INTO notes VALUES (1)");
     mock.create_topic(&format!("{}.public.notes", rig.prefix), 1, 1).ok();
     pipe.wait_for("the first row", |_| !rig.events("notes").is_empty());
-    mock.broker_down(1).unwrap();
+    rig.cluster.freeze(1);
     rig.shop.db.run("INSERT INTO notes VALUES (2)");
     pipe.wait_for_stderr("cannot reach kafka://");
-    mock.broker_up(1).unwrap();
+    rig.cluster.revive(1);
     pipe.wait_for("the second row", |_| ids(&rig.events("notes")).contains(&2));
-    mock.broker_down(1).unwrap();
+    rig.cluster.mock = None;
     rig.shop.db.run("INSERT INTO notes VALUES (3)");
     pipe.stop().succeeded();
 }

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::process::Command;
 use std::time::Duration;
 
-use rowcast_testkit::{KafkaCluster, KafkaRecord};
+use rowcast_testkit::{KafkaCluster, KafkaFault, KafkaRecord, KafkaRequest};
 use serde_json::Value;
 
 use super::messages::{PipedShop, ids, json};
@@ -164,11 +164,13 @@ fn kills_of_either_side_lose_and_reorder_nothing() {
     let rig = Rig::on(KafkaCluster::any());
     rig.shop.run_under_fire(&rig.cluster.url(), &rig.options(&[]), |rng| {
         let (Some(mock), broker) = (&rig.cluster.mock, rng.i32(1..=3)) else { return };
-        mock.broker_down(broker).unwrap();
+        // This fault closes the connection.
+        mock.request_errors(KafkaRequest::Produce, &[KafkaFault::RD_KAFKA_RESP_ERR__TRANSPORT]);
+        rig.cluster.freeze(broker);
         std::thread::sleep(Duration::from_millis(rng.u64(..200)));
         let topic = format!("{}.public.items", rig.prefix);
         mock.partition_leader(&topic, rng.i32(0..PARTITIONS as i32), Some(broker % 3 + 1)).unwrap();
-        mock.broker_up(broker).unwrap();
+        rig.cluster.revive(broker);
     });
     rig.shop.assert_every_count_in_order(&rig.events("items"));
 }
