@@ -10,6 +10,7 @@ use ureq::http::Response;
 use ureq::{Agent, Body, BodyReader};
 
 use super::server::{ADMIN_PASSWORD, Served};
+use super::wait::wait_until;
 
 /// For a whole response, as heartbeats would keep a test that waits in vain alive for ever.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -54,7 +55,14 @@ impl Served {
     /// The same, on one of several sources.
     #[track_caller]
     pub fn sql_on<'a>(&self, source: impl Into<Option<&'a str>>, text: &str) -> Vec<Value> {
-        let outcome = self.sql_as("admin", ADMIN_PASSWORD, source.into(), text);
+        let (source, mut outcome) = (source.into(), Value::Null);
+        // A first connection waits for the transactions of other tests on a shared server.
+        wait_until("the source has connected", || {
+            outcome = self.sql_as("admin", ADMIN_PASSWORD, source, text);
+            let is_early =
+                outcome["error"]["message"].as_str().is_some_and(|m| m.contains("still connecting"));
+            !is_early || outcome["results"].get(0).is_some()
+        });
         assert!(outcome["error"].is_null(), "{}\nin: {text}", outcome["error"]);
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let result = list(&outcome["results"]).pop().unwrap_or_default();
