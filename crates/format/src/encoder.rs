@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use rowcast_model::{Error, Event, Result};
+use rowcast_model::{Error, Event, Result, TableName};
 
 use crate::debezium::DebeziumEncoder;
 use crate::native::NativeEncoder;
@@ -63,6 +63,14 @@ impl Origin {
     /// MySQL's are databases.
     pub fn is_database(&self, schema: &str) -> bool {
         schema == "main" || (self.engine == "mysql" && schema == self.database)
+    }
+
+    /// A table's name in a database that has no schemas, as `verify` and sites know it.
+    pub fn flat_name(&self, name: &TableName) -> String {
+        match name.schema == "public" || self.is_database(&name.schema) {
+            true => name.table.clone(),
+            false => format!("{}.{}", name.schema, name.table),
+        }
     }
 }
 

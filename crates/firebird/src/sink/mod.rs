@@ -7,6 +7,7 @@ mod rows;
 mod tables;
 
 use rowcast_apply::{Alteration, DatabaseSink, Failure, Layout, Missing, Outcome, Settings, Target, Updates};
+use rowcast_format::Origin;
 use rowcast_model::{Result, Row, TableName};
 use rowcast_sinks::{Context, Destination, Sink};
 
@@ -38,8 +39,8 @@ impl Destination for FirebirdDestination {
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
         let mut connection = Connection::connect(&self.config, &context.stop)?;
         books::install(&mut connection)?;
-        let (id, steps) = (context.id.clone(), Vec::new());
-        let target = FirebirdTarget { connection, id, lock: None, steps, has_savepoint: false };
+        let (id, origin, steps) = (context.id.clone(), context.origin.clone(), Vec::new());
+        let target = FirebirdTarget { connection, id, origin, lock: None, steps, has_savepoint: false };
         Ok(Box::new(DatabaseSink::new(target, &self.settings, context)?))
     }
 }
@@ -47,6 +48,7 @@ impl Destination for FirebirdDestination {
 struct FirebirdTarget {
     connection: Connection,
     id: String,
+    origin: Origin,
     /// A transaction of its own, so that it outlasts the commits of DDL.
     lock: Option<SetAside>,
     /// The DDL that the stored position does not account for.
@@ -111,11 +113,7 @@ impl Target for FirebirdTarget {
     }
 
     fn place(&mut self, name: &TableName) -> Result<TableName> {
-        // As `verify` and sites name them.
-        let wanted = match name.schema.as_str() {
-            "" | "main" | "public" => name.table.clone(),
-            schema => format!("{schema}.{}", name.table),
-        };
+        let wanted = self.origin.flat_name(name);
         let stored = match self.relation(&wanted)? {
             Some(relation) => relation.name,
             None => usable(&self.connection, &wanted)?,

@@ -158,14 +158,11 @@ impl Target for MysqlTarget {
         outcome
     }
 
-    /// All go to the URL's database, under the names that `verify` and sites use.
+    /// All go to the URL's database.
     fn place(&mut self, name: &TableName) -> Result<TableName> {
         let origin = &self.context.origin;
-        let is_default = match origin.engine {
-            "mysql" => [&origin.database, &self.link.database].contains(&&name.schema),
-            _ => ["main", "public"].contains(&name.schema.as_str()),
-        };
-        let wanted = if is_default { name.table.clone() } else { format!("{}.{}", name.schema, name.table) };
+        let is_ours = origin.engine == "mysql" && name.schema == self.link.database;
+        let wanted = if is_ours { name.table.clone() } else { origin.flat_name(name) };
         check_name(&wanted)?;
         // Those engines ignore letter case, or fold it their own way.
         let (folded, is_loose) = (wanted.to_lowercase(), ["sqlite", "firebird"].contains(&origin.engine));

@@ -57,7 +57,13 @@ fn meaning(code: u16, state: &str) -> (ErrorKind, Option<&'static str>) {
         3159 => (Failed, Some("use sslmode=require")),
         1820 | 1862 => (Failed, Some("give the account a new password with ALTER USER")),
         UNKNOWN_DATABASE => (Failed, Some("name an existing database at the end of the URL")),
-        DATABASE_DENIED | TABLE_DENIED | 1143 | PRIVILEGE_NEEDED => {
+        DATABASE_DENIED => (
+            Failed,
+            Some(
+                "check the database's name, and GRANT the account SELECT on it for capture, or ALL for a sink or a site",
+            ),
+        ),
+        TABLE_DENIED | 1143 | PRIVILEGE_NEEDED => {
             (Failed, Some("GRANT the account the privilege that is named"))
         }
         1419 => (Failed, Some("as an administrator, SET GLOBAL log_bin_trust_function_creators = 1")),

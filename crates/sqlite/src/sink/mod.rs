@@ -190,9 +190,7 @@ impl Target for SqliteTarget {
     }
 
     fn place(&mut self, name: &TableName) -> Result<TableName> {
-        // As `verify` and sites name them.
-        let is_default = name.schema == "public" || self.origin.is_database(&name.schema);
-        let wanted = if is_default { name.table.clone() } else { format!("{}.{}", name.schema, name.table) };
+        let wanted = self.origin.flat_name(name);
         let sql = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name = ?1 COLLATE NOCASE";
         let present: Option<String> = self.with(|database| database.find(sql, [&wanted]))?;
         Ok(table_name(&present.unwrap_or(wanted)))

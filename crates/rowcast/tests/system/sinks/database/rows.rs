@@ -13,6 +13,17 @@ on_each_pair!(
     the_position_is_rowcasts_own_and_is_uninstalled,
 );
 
+#[test]
+fn from_any_engine_to_any_other_a_table_gets_the_name_that_verify_looks_for() {
+    let engines = [Engine::Sqlite, Engine::Postgres, Engine::Mysql, Engine::Firebird];
+    for (from, to) in engines.into_iter().flat_map(|from| engines.map(|to| (from, to))) {
+        let pair = Pair::new(from, to);
+        pair.follow("CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1, 2)");
+        pair.follow("UPDATE items SET n = 3");
+        assert_eq!(pair.to.lines("SELECT n FROM items"), ["3"], "{from:?} to {to:?}");
+    }
+}
+
 fn keys_change_and_come_back_and_large_values_stay(pair: Pair) {
     let (a, b) = (large_text("a"), large_text("b"));
     pair.from.run(
