@@ -42,5 +42,6 @@ mod sites;
 mod sql_port;
 mod sqlite_site;
 mod sqlite_source;
+mod stored;
 mod streams;
 mod support;

@@ -1,6 +1,7 @@
 //! One test's database.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -48,9 +49,25 @@ impl FirebirdDatabase {
     pub fn restored(&self) -> Self {
         let copy = Self::missing(&self.server, self.dialect);
         let backup = copy.path().with_extension("fbk");
-        programs::run(self.server.program("gbak").args(["-b", &self.address()]).arg(&backup));
-        programs::run(self.server.program("gbak").arg("-c").arg(&backup).arg(copy.address()));
-        copy
+        self.back_up(&backup);
+        copy.filled_from(&backup)
+    }
+
+    /// Through a pipe, as the server's account may not reach the file.
+    pub fn back_up(&self, file: &Path) {
+        let file = File::create(file).unwrap();
+        programs::run(self.server.program("gbak").args(["-b", &self.address(), "stdout"]).stdout(file));
+    }
+
+    /// On the shared server, of a database in dialect 3.
+    pub fn from_backup(file: &Path) -> Self {
+        Self::missing(&FirebirdServer::shared(), 3).filled_from(file)
+    }
+
+    fn filled_from(self, file: &Path) -> Self {
+        let file = File::open(file).unwrap();
+        programs::run(self.server.program("gbak").args(["-c", "stdin", &self.address()]).stdin(file));
+        self
     }
 
     /// Makes a user with the kit's password and no privilege, and returns its name.

@@ -154,31 +154,10 @@ pub fn drop_triggers(site: &SiteDb, table: &str) {
 
 /// The database as it is now, to use in its place later.
 pub fn backup(site: &SiteDb) -> SiteDb {
-    match site.engine() {
-        Engine::Sqlite => {
-            let copy = SiteDb::missing_sqlite();
-            site.run(&format!("VACUUM INTO '{}'", copy.path().display()));
-            copy
-        }
-        Engine::Postgres => {
-            let (copy, directory) = (SiteDb::postgres(), tempfile::tempdir().unwrap());
-            let dump = directory.path().join("dump.sql").display().to_string();
-            site.database().run_program("pg_dump", &["-f", &dump]);
-            copy.database().run_program("psql", &["-X", "-q", "-v", "ON_ERROR_STOP=1", "-f", &dump]);
-            copy
-        }
-        Engine::Mysql => {
-            let (copy, from, dump) =
-                (SiteDb::new(Engine::Mysql), site.mysql(), tempfile::NamedTempFile::new().unwrap());
-            let mut dumper = from.client_program("mariadb-dump");
-            dumper.args(["--routines", "--hex-blob", &from.name]).stdout(dump.reopen().unwrap());
-            assert!(dumper.status().unwrap().success());
-            let mut loader = from.client_program("mariadb");
-            assert!(loader.arg(&copy.mysql().name).stdin(dump.reopen().unwrap()).status().unwrap().success());
-            copy
-        }
-        Engine::Firebird => SiteDb::in_firebird(site.firebird().restored()),
-    }
+    let dump = tempfile::tempdir().unwrap();
+    let file = dump.path().join("dump");
+    site.dump_to(&file);
+    SiteDb::from_dump(site.engine(), &file)
 }
 
 /// So that the next write is later by the coarsest clock of any engine.

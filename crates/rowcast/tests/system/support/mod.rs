@@ -1,6 +1,7 @@
 //! What the tests of every engine need: running the binary, waiting, and judging its events.
 
 pub mod consumer;
+mod dump;
 pub mod events;
 pub mod ports;
 pub mod process;
