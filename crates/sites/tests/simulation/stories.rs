@@ -309,3 +309,21 @@ fn a_change_goes_up_again_through_a_distributor_that_lost_it_to_an_eviction() {
         assert_eq!([1, 2, 3].map(|site| tree.mark_at(site, ROUTED)), [expected; 3]);
     }
 }
+
+#[test]
+fn an_insert_that_races_with_a_decision_for_no_row_is_a_conflict() {
+    let (taken, contested) = ((Kind::Unique, 1), (Kind::Unique, 2));
+    let tree = tree_of(Kind::Unique, &[1]);
+    tree.write(1, Put(taken, Some(0)));
+    tree.write(2, Put(contested, Some(0)));
+    tree.sync_up(2);
+    let parked = tree.world.get().site(SiteId(1)).store.parked().next().unwrap().id;
+    let racing = tree.world.get().model.writes.len();
+    tree.world.get().weather.ambush = Some(("read_rows", vec![Put(contested, Some(1))]));
+    assert!(tree.resolve(SiteId(1), parked, Keep::Winner));
+    tree.finish();
+    let conflicts = tree.world.get().site(SiteId(1)).store.conflicts.clone();
+    let is_kept = conflicts.values().any(|kept| loser_of(kept) == Some(racing));
+    assert!(is_kept || tree.mark_at(1, contested) == Some(racing), "{conflicts:?}");
+    assert!(conflicts.values().any(|kept| kept.kind == "conflict"), "{conflicts:?}");
+}

@@ -276,7 +276,9 @@ impl Tree {
             }
             other => other.map(|()| true),
         };
-        let is_done = self.run(Activity::Resolve { row, loser, keep }, resolve).0 == Some(true);
+        let held_at_first = self.world.get().site(site).store.records.get(&row).map(|record| record.mark);
+        let is_done =
+            self.run(Activity::Resolve { row, loser, held_at_first, keep }, resolve).0 == Some(true);
         self.world.get().stock.iter_mut().for_each(|stock| stock.note_decision(row));
         self.world.get().totals.add("resolves", is_done.into());
         is_done

@@ -42,15 +42,19 @@ impl World {
             Activity::Other => return,
             Activity::Sync(a, b) => (if site == a { b } else { a }, self.tick),
             Activity::Import { from, exported } => (from, exported),
-            Activity::Resolve { row, loser, keep } => {
+            Activity::Resolve { row, loser, held_at_first, keep } => {
                 let held = before.records.get(&row).map(|record| record.mark);
                 self.model.resolved.insert(row);
                 if let (Keep::Loser, Some(held)) = (keep, held) {
                     self.model.writes[held].may_vanish = true;
                 }
-                match if matches!(keep, Keep::Loser) { loser } else { held } {
-                    Some(mark) => self.model.writes[mark].is_chosen = true,
-                    None => drop(self.add_write(site, row, None)),
+                // The decision may have read the row before a racing write, or after it.
+                let chosen = if matches!(keep, Keep::Loser) { [loser; 2] } else { [held_at_first, held] };
+                for choice in BTreeSet::from(chosen) {
+                    match choice {
+                        Some(mark) => self.model.writes[mark].is_chosen = true,
+                        None => drop(self.add_write(site, row, None)),
+                    }
                 }
                 return;
             }

@@ -43,6 +43,7 @@ pub enum Activity {
     Resolve {
         row: RowId,
         loser: Option<Mark>,
+        held_at_first: Option<Mark>,
         keep: Keep,
     },
 }
