@@ -54,6 +54,9 @@ fn run(command: Command) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "rowcast", &mut script);
             print(&String::from_utf8_lossy(&script))?;
         }
+        Command::Man { dir } => std::fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
+            .map_err(|error| Error::io(format_args!("write the man pages in {dir:?}"), &error))?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -88,6 +88,13 @@ pub enum Command {
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(rowcast completions bash)")]
     Completions { shell: clap_complete::Shell },
+
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  rowcast man ~/.local/share/man/man1")]
+    Man {
+        /// Made if it is missing
+        dir: PathBuf,
+    },
 }
 
 #[derive(Args)]

@@ -11,7 +11,7 @@ use crate::support::process::rowcast;
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    let commands = "quickstart,check,tail,serve,sql,uninstall,completions,source,source list,source reset,stream,\
+    let commands = "quickstart,check,tail,serve,sql,uninstall,completions,man,source,source list,source reset,stream,\
                     stream create,stream add-tables,stream drop-tables,stream set,stream start,stream test,\
                     stream stop,stream drop,stream list,stream read,stream snapshot,site,site init,\
                     site add-tables,site join,site leave,site status,site upgrade,sync,journal,journal cleanup,\

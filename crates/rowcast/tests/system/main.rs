@@ -31,6 +31,8 @@ mod http_port;
 mod mysql_sink;
 mod mysql_site;
 mod mysql_source;
+#[cfg(target_os = "linux")]
+mod packaging;
 mod postgres_site;
 mod postgres_source;
 mod served_sources;
