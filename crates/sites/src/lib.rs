@@ -20,6 +20,7 @@ mod exchange;
 mod grant;
 mod held;
 mod ids;
+pub mod inspect;
 mod key;
 mod key_claim;
 mod manage;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
-use rowcast_sites::engine::{Database, Purpose};
+use rowcast_sites::engine::{Database, Lookup, Purpose};
 
 use self::mapping::CatalogCache;
 use self::work::Work;
@@ -82,6 +82,10 @@ impl Database for FirebirdSite {
 
     fn location(&self) -> String {
         format!("Firebird database {:?} at {}", self.config.database, self.config.address)
+    }
+
+    fn lookup(&mut self) -> Option<&mut dyn Lookup> {
+        Some(self)
     }
 
     fn begin(&mut self, purpose: Purpose<'_>) -> Result<()> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use rowcast_capture::StopFlag;
 use rowcast_model::Result;
 use rowcast_sites::Table;
-use rowcast_sites::engine::{Books, Database, Purpose};
+use rowcast_sites::engine::{Books, Database, Lookup, Purpose};
 
 use self::catalog::Catalog;
 use crate::config::Config;
@@ -101,6 +101,10 @@ impl Database for MysqlSite {
 
     fn location(&self) -> String {
         Link::name(&self.link.config)
+    }
+
+    fn lookup(&mut self) -> Option<&mut dyn Lookup> {
+        Some(self)
     }
 
     fn begin(&mut self, purpose: Purpose<'_>) -> Result<()> {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
-use rowcast_sites::engine::{Database, Purpose};
+use rowcast_sites::engine::{Database, Lookup, Purpose};
 use rowcast_sites::{KeyClaim, Table, TableId};
 
 use self::link::Link;
@@ -130,6 +130,10 @@ impl Database for PostgresSite {
 
     fn location(&self) -> String {
         format!("PostgreSQL database {:?} at {}", self.config.database, self.config.address())
+    }
+
+    fn lookup(&mut self) -> Option<&mut dyn Lookup> {
+        Some(self)
     }
 
     fn begin(&mut self, purpose: Purpose<'_>) -> Result<()> {

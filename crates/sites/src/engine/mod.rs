@@ -5,6 +5,7 @@
 //! error ends the scan, and is returned. No scan gathers its rows in memory.
 
 mod books;
+mod lookup;
 mod rows;
 mod schema;
 
@@ -14,6 +15,7 @@ pub use self::books::{
     Archived, Books, Conflict, ConflictFilter, JournalRow, LedgerRow, Operation, RelayedChange, Settlement,
     StoredVersion, VersionFilter, VersionWrite,
 };
+pub use self::lookup::{ChangeQuery, Lookup, RowName, Shelf};
 pub use self::rows::{References, Refusal, Rows, Write};
 pub use self::schema::Schema;
 use crate::Table;
@@ -47,6 +49,11 @@ pub trait Database: Schema + Books + Rows + Send {
 
     fn random(&mut self) -> u64 {
         fastrand::u64(..)
+    }
+
+    /// `None` for a database that nobody looks into, such as a simulated one.
+    fn lookup(&mut self) -> Option<&mut dyn Lookup> {
+        None
     }
 
     fn begin(&mut self, purpose: Purpose<'_>) -> Result<()>;

@@ -13,6 +13,7 @@ mod create;
 mod cuts;
 mod describe;
 mod journal;
+mod lookup;
 mod mapping;
 pub(crate) mod mirror;
 mod objects;
@@ -32,7 +33,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
-use rowcast_sites::engine::{self, Purpose};
+use rowcast_sites::engine::{self, Lookup, Purpose};
 use rusqlite::config::DbConfig;
 
 use self::catalog::Catalog;
@@ -131,6 +132,10 @@ impl engine::Database for SqliteSite {
 
     fn location(&self) -> String {
         self.database.path.display().to_string()
+    }
+
+    fn lookup(&mut self) -> Option<&mut dyn Lookup> {
+        Some(self)
     }
 
     fn begin(&mut self, purpose: Purpose<'_>) -> Result<()> {

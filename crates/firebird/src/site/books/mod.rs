@@ -3,6 +3,7 @@
 mod archive;
 mod conflicts;
 mod journal;
+mod lookup;
 pub mod replid;
 pub mod versions;
 

@@ -3,6 +3,7 @@
 mod archive;
 mod conflicts;
 mod journal;
+mod lookup;
 mod versions;
 
 use jiff::Timestamp;

@@ -5,6 +5,7 @@ mod conflicts;
 mod cuts;
 mod journal;
 mod ledger;
+mod lookup;
 mod notes;
 mod replid;
 mod untaken;

@@ -1,0 +1,57 @@
+//! Searches of the journals and the conflicts, for people.
+
+use rowcast_model::Result;
+use rowcast_sites::SiteId;
+use rowcast_sites::engine::{Archived, ChangeQuery, LedgerRow, Lookup, Shelf};
+
+use super::journal::{CHANGE_COLUMNS, read_change, site_in};
+use super::number;
+use crate::site::FirebirdSite;
+use crate::site::schema::Names;
+use crate::wire::Datum;
+
+impl Lookup for FirebirdSite {
+    fn find_changes(
+        &mut self,
+        &ChangeQuery { journal, shelf, row, limit }: &ChangeQuery<'_>,
+    ) -> Result<Archived> {
+        let mut found = Archived::default();
+        if shelf != Shelf::Journal && !self.all_tables()?.contains(&format!("{}_OLD", journal.changes_table))
+        {
+            return Ok(found);
+        }
+        let Names { changes, ledger, old_changes, old_ledger, .. } = Names::of(journal);
+        let of_row = row.map_or(String::new(), |row| {
+            let table = "UPPER(TABLENAME) = UPPER(CAST(? AS VARCHAR(128) CHARACTER SET UTF8))";
+            format!("AND REPLID = ? AND {table} AND REPLGRPID = {}", row.replgrpid)
+        });
+        let sql = format!(
+            "SELECT {CHANGE_COLUMNS} FROM {} WHERE {} {of_row} ORDER BY ID DESC ROWS {limit}",
+            shelf.choose(changes, old_changes),
+            shelf.condition()
+        );
+        let values = Vec::from_iter(row.iter().flat_map(|row| [row.replid, row.table]).map(Datum::from));
+        let rows = self.connection.patiently(|connection| connection.rows(&sql, &values))?;
+        found.changes = rows.iter().map(|row| read_change(row)).collect();
+        if let Some(sql) = found.ledger_query(&shelf.choose(ledger, old_ledger), shelf) {
+            let entry = |row: &Vec<Datum>| LedgerRow {
+                id: number(&row[0]),
+                destination: site_in(&row[1]).unwrap_or(SiteId::NOWHERE),
+                dtype: number(&row[2]) as i16,
+            };
+            found.ledger = self.connection.rows(&sql, &[])?.iter().map(entry).collect();
+        }
+        Ok(found)
+    }
+
+    fn newest_conflicts(&mut self, status: &str, before: i64, limit: usize) -> Result<Vec<i64>> {
+        let sql =
+            format!("SELECT ID FROM REPL$CONFLICT WHERE STATUS = ? AND ID < ? ORDER BY ID DESC ROWS {limit}");
+        Ok(self
+            .connection
+            .rows(&sql, &[status.into(), before.into()])?
+            .iter()
+            .map(|row| number(&row[0]))
+            .collect())
+    }
+}
