@@ -18,6 +18,12 @@ pub trait Source: Send + Sync {
     /// Any thread may call it, and it fails within about 5 s.
     fn current_scn(&self) -> Result<Option<Scn>>;
 
+    /// The disk that the database cannot give back until that log has read on. `None` if it is not known.
+    /// Any thread may call it.
+    fn held_bytes(&self, _log: LogId) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// Says whether the database is ready. Changes nothing in it.
     fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>>;
 

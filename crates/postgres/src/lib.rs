@@ -57,6 +57,15 @@ impl Source for PostgresSource {
         self.clock.now().map(Some)
     }
 
+    fn held_bytes(&self, log: LogId) -> Result<Option<u64>> {
+        let slot = install::slot_name(log);
+        let held = Connection::open(&self.config, &StopFlag::default())?.all(&format!(
+            "SELECT to_json(greatest(pg_current_wal_lsn() - restart_lsn, 0)::bigint)
+             FROM pg_replication_slots WHERE slot_name = '{slot}'"
+        ));
+        Ok(held?.pop())
+    }
+
     fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>> {
         check::check(&self.config, filter)
     }

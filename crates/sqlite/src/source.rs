@@ -36,6 +36,12 @@ impl Source for SqliteSource {
         Ok(None)
     }
 
+    fn held_bytes(&self, _log: LogId) -> Result<Option<u64>> {
+        let sql = "SELECT pgsize FROM dbstat('main', 1) WHERE name = 'rowcast_journal'";
+        let bytes = Database::open(&self.path).and_then(|database| database.find::<i64>(sql, []));
+        Ok(bytes.map_err(|failure| failure.explain(&self.path))?.map(i64::unsigned_abs))
+    }
+
     fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>> {
         let findings = Database::open(&self.path)
             .and_then(|database| check::findings(&database, &schema::resolve_filter(filter)));

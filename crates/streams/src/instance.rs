@@ -16,9 +16,10 @@ use crate::sinks::{self, ServedSink};
 use crate::source::{ServedSource, Worker};
 use crate::stream::Stream;
 use crate::users::{User, Users};
-use crate::{InstanceSettings, housekeeping};
+use crate::{Audit, InstanceSettings, housekeeping};
 
 pub struct Instance {
+    pub audit: Audit,
     pub(crate) name: String,
     pub(crate) pool_bytes: u64,
     pub(crate) catalog: Arc<Catalog>,
@@ -49,6 +50,7 @@ impl Instance {
         let catalog = Arc::new(Catalog::open(&data_dir)?);
         let streams = catalog.streams()?.into_iter();
         let instance = Arc::new(Self {
+            audit: Audit::new(&data_dir),
             name,
             pool_bytes,
             users: Users::load(&catalog, &data_dir, admin_password)?,
@@ -127,6 +129,10 @@ impl Instance {
             Err(error) if error.kind == ErrorKind::DiskFull && self.catalog.give_up_reserve() => write(),
             outcome => outcome,
         }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn reader_timeout(&self) -> Duration {

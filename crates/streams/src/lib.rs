@@ -11,6 +11,7 @@
 //! list of streams, a stream's state, its filter version, the users, the catalog.
 
 mod acknowledge;
+mod audit;
 mod catalog;
 mod delivery;
 mod filter;
@@ -27,7 +28,8 @@ mod source;
 mod stream;
 mod users;
 
-pub use delivery::{ReadOptions, Reading, ReadingHandle};
+pub use audit::{Audit, AuditEntry, Deed};
+pub use delivery::{Peek, PeekedChange, ReadOptions, Reading, ReadingHandle};
 pub use filter::{FilterEntry, FilterSummary};
 pub use instance::{Caller, Instance};
 pub use parameters::ParameterReport;

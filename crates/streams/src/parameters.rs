@@ -46,6 +46,10 @@ impl Parameter {
         if self.measure == Measure::Bytes { ByteSize(value).to_string() } else { value.to_string() }
     }
 
+    fn range(&self) -> String {
+        format!("{} to {}", self.show(self.least), self.show(self.most))
+    }
+
     fn parse(&self, text: &str) -> Result<u64> {
         let (value, form) = match self.measure {
             Measure::Count => (text.trim().parse().ok(), "a whole number"),
@@ -55,7 +59,7 @@ impl Parameter {
             }
         };
         value.filter(|value| (self.least..=self.most).contains(value)).ok_or_else(|| {
-            let range = format!("{} to {}", self.show(self.least), self.show(self.most));
+            let range = self.range();
             Error::usage(format!("{text:?} is not in the range of {}, which is {range}", self.name))
                 .with_fix(format!("give {form} from {range}; the default is {}", self.show(self.default)))
         })
@@ -67,6 +71,8 @@ pub struct ParameterReport {
     pub name: &'static str,
     pub value: String,
     pub is_default: bool,
+    /// Like `1 to 128`.
+    pub range: String,
 }
 
 /// The values that have been set.
@@ -106,15 +112,14 @@ impl Parameters {
             name: parameter.name,
             value: parameter.show(self.get(parameter)),
             is_default: self.get(parameter) == parameter.default,
+            range: parameter.range(),
         };
         ALL.iter().map(report).collect()
     }
 }
 
 fn unknown(name: &str) -> Error {
-    let with_range = |known: Parameter| {
-        format!("{} ({} to {})", known.name, known.show(known.least), known.show(known.most))
-    };
+    let with_range = |known: Parameter| format!("{} ({})", known.name, known.range());
     let error =
         Error::usage(format!("there is no parameter {name:?}; there are {}", ALL.map(with_range).join(", ")));
     match nearest(name, ALL.map(|known| known.name)) {

@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use rowcast_capture::SupplementalLogging;
 use rowcast_log::Log;
-use rowcast_model::{Error, Position, Result, Scn, UnixMicros};
+use rowcast_model::{Error, Position, Result, Scn, TableName, UnixMicros};
 
 use crate::instance::no_stream;
-use crate::source::ServedSource;
+use crate::source::{ServedSource, When};
 use crate::stream::Stream;
 use crate::{FilterEntry, FilterSummary, Instance, ParameterReport, SourceState, StreamState, User};
 
@@ -30,6 +30,8 @@ pub struct StreamReport {
     pub error: Option<Error>,
     pub filter: FilterSummary,
     pub is_snapshotting: bool,
+    /// Only a snapshot can mend it.
+    pub has_lost_changes: bool,
     pub parameters: Vec<ParameterReport>,
     /// The counts are since the stream was created or the server started, whichever is later.
     pub sent_events: u64,
@@ -109,6 +111,8 @@ impl Instance {
                 .or(source_error),
             filter: record.filter,
             is_snapshotting,
+            has_lost_changes: log.is_some_and(|log| state.broken(log.id()).is_some())
+                || state.damage().is_some(),
             parameters: record.parameters.report(),
             sent_events: sent.events,
             sent_transactions: sent.transactions,
@@ -145,6 +149,18 @@ impl Instance {
     /// Asks the database.
     pub fn current_scn(&self, source: &str) -> Result<Scn> {
         self.source(source)?.current_scn()
+    }
+
+    /// Asks the database how much of its disk it keeps for the change log.
+    pub fn held_bytes(&self, source: &str) -> Result<Option<u64>> {
+        let source = self.source(source)?;
+        source.settings.source.held_bytes(source.log()?.id())
+    }
+
+    /// Asks the database which tables it captures.
+    pub fn source_tables(&self, source: &str) -> Result<Vec<TableName>> {
+        let tables = self.source(source)?.ask(When::AtOnce, |session, capture| session.tables(capture))?;
+        Ok(tables.into_iter().map(|table| table.name).collect())
     }
 }
 

@@ -5,11 +5,23 @@ use rowcast_model::ErrorKind;
 use rowcast_streams::{Caller, Instance, Warnings};
 
 use super::error::{Result, SqlError, State};
-use super::procedures;
 use super::syntax::{Expression, Management};
 use super::value::{Type, Value};
+use super::{deeds, procedures};
 
 pub fn run(
+    instance: &Instance,
+    caller: &Caller,
+    statement: &Management,
+    parameters: &[Value],
+) -> Result<Warnings> {
+    let outcome = execute(instance, caller, statement, parameters);
+    let error = outcome.as_ref().err().map(|error| error.message.as_str());
+    instance.audit.record(&deeds::describe(caller, statement, parameters), error);
+    outcome
+}
+
+fn execute(
     instance: &Instance,
     caller: &Caller,
     statement: &Management,

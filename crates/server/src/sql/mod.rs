@@ -3,6 +3,7 @@
 //! `syntax` turns text into statements, and a `session` runs them: calls by way of `procedures`,
 //! `SELECT` by way of `query`. `port` and `json` are the two ways in.
 
+mod deeds;
 mod error;
 mod json;
 mod management;

@@ -3,6 +3,7 @@
 mod encoders;
 mod feed;
 mod goal;
+mod peek;
 mod reading;
 mod selector;
 
@@ -15,6 +16,7 @@ use rowcast_model::{Error, Position, Result};
 use self::encoders::Encoders;
 pub(crate) use self::feed::StreamFeed;
 use self::goal::Goal;
+pub use self::peek::{Peek, PeekedChange};
 pub use self::reading::Reading;
 use self::selector::Selector;
 use crate::filter::StreamFilter;

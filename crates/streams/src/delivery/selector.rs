@@ -175,7 +175,7 @@ fn count(event: &Event<'_>, sent: &mut Sent) {
 }
 
 #[inline]
-fn estimate(change: &Change<'_>) -> usize {
+pub(super) fn estimate(change: &Change<'_>) -> usize {
     let rows = match change {
         Change::Insert { after: row, .. } | Change::Delete { before: row, .. } | Change::Read { row, .. } => {
             [Some(row), None]

@@ -19,7 +19,32 @@ use crate::{Caller, Instance, StreamState};
 
 pub type Warnings = Vec<Finding>;
 
+/// A procedure on a stream, and the states that allow it.
+#[derive(Clone, Copy)]
+struct Rule(&'static str, &'static [StreamState]);
+
 const ANY_STATE: &[StreamState] = &[Created, Started, Running, Stopped];
+const ADD_TABLES: Rule = Rule("ADD_TABLES", ANY_STATE);
+const DROP_TABLES: Rule = Rule("DROP_TABLES", &[Created, Stopped]);
+const SET_PARAMETER: Rule = Rule("SET_PARAMETER", &[Created, Stopped]);
+const START: Rule = Rule("START", &[Created, Stopped]);
+const TEST: Rule = Rule("TEST", &[Started]);
+const STOP: Rule = Rule("STOP", &[Started, Running]);
+const DROP: Rule = Rule("DROP", &[Created, Stopped]);
+const SNAPSHOT: Rule = Rule("SNAPSHOT", ANY_STATE);
+
+impl Rule {
+    fn check(self, state: &State) -> Result<()> {
+        state.require(self.0, self.1)
+    }
+}
+
+impl StreamState {
+    pub fn allowed_procedures(self) -> Vec<&'static str> {
+        let rules = [ADD_TABLES, DROP_TABLES, SET_PARAMETER, START, TEST, STOP, DROP, SNAPSHOT];
+        rules.iter().filter(|rule| rule.1.contains(&self)).map(|rule| rule.0).collect()
+    }
+}
 
 impl Instance {
     fn managed_stream(&self, caller: &Caller, name: &str) -> Result<Arc<Stream>> {
@@ -32,14 +57,13 @@ impl Instance {
         &self,
         caller: &Caller,
         name: &str,
-        procedure: &str,
-        allowed: &[StreamState],
+        rule: Rule,
         work: impl FnOnce(&Stream, &mut State) -> Result<()>,
     ) -> Result<Warnings> {
         let stream = self.managed_stream(caller, name)?;
         let _procedure = stream.procedure.lock();
         let mut state = stream.state.lock();
-        state.require(procedure, allowed)?;
+        rule.check(&state)?;
         work(&stream, &mut state)?;
         let is_dropped = state.is_dropped;
         drop(state);
@@ -49,7 +73,7 @@ impl Instance {
         if let Ok(source) = self.source(&stream.source) {
             self.set_spill_thresholds(source);
         }
-        log_call(caller, name, procedure);
+        log_call(caller, name, rule.0);
         Ok(Vec::new())
     }
 
@@ -60,7 +84,7 @@ impl Instance {
         parameter: &str,
         value: &str,
     ) -> Result<Warnings> {
-        self.manage(caller, name, "SET_PARAMETER", &[Created, Stopped], |_, state| {
+        self.manage(caller, name, SET_PARAMETER, |_, state| {
             let mut parameters = state.record.parameters.clone();
             parameters.set(parameter, value)?;
             state.update(&self.catalog, |record| record.parameters = parameters)
@@ -68,7 +92,7 @@ impl Instance {
     }
 
     pub fn start(&self, caller: &Caller, name: &str) -> Result<Warnings> {
-        self.manage(caller, name, "START", &[Created, Stopped], |stream, state| {
+        self.manage(caller, name, START, |stream, state| {
             state.require_whole(&self.source(&stream.source)?.log()?)?;
             state.update(&self.catalog, |record| record.state = Started)?;
             state.halt = None;
@@ -79,7 +103,7 @@ impl Instance {
     /// With `force`, a catalog that cannot be written does not keep the stream from stopping here.
     pub fn stop(&self, caller: &Caller, name: &str, force: bool) -> Result<Warnings> {
         let mut ignored = None;
-        self.manage(caller, name, "STOP", &[Started, Running], |stream, state| {
+        self.manage(caller, name, STOP, |stream, state| {
             let stored = self
                 .checkpoint(state)
                 .and_then(|()| state.update(&self.catalog, |record| record.state = Stopped));
@@ -97,7 +121,7 @@ impl Instance {
     }
 
     pub fn drop_stream(&self, caller: &Caller, name: &str) -> Result<Warnings> {
-        self.manage(caller, name, "DROP", &[Created, Stopped], |stream, state| {
+        self.manage(caller, name, DROP, |stream, state| {
             self.catalog.delete_stream(stream.id)?;
             state.is_dropped = true;
             Ok(())

@@ -8,7 +8,7 @@ use rowcast_capture::{CapturedTable, Finding};
 use rowcast_model::{Error, ErrorKind, Filter, NameCase, Position, Result, TableName};
 
 use super::tables::{resolve, some_of};
-use super::{ANY_STATE, log_call};
+use super::{SNAPSHOT, log_call};
 use crate::filter::StreamFilter;
 use crate::seat::Ending;
 use crate::source::When;
@@ -36,7 +36,7 @@ impl Instance {
         let named = resolve(caller, &naming, tables, "")?;
         let is_afresh = {
             let state = stream.state.lock();
-            state.require("SNAPSHOT", ANY_STATE)?;
+            SNAPSHOT.check(&state)?;
             state.broken(log.id()).is_some() || state.damage().is_some()
         };
         if is_afresh && named.listed_tables().next().is_some() {

@@ -3,8 +3,8 @@
 use rowcast_capture::Finding;
 use rowcast_model::{Error, Filter, FilterLists, NameList, Naming, Result, TableName, UnitId};
 
-use super::{ANY_STATE, log_call};
-use crate::StreamState::{Created, Stopped};
+use super::{ADD_TABLES, DROP_TABLES, log_call};
+use crate::StreamState::Created;
 use crate::catalog::FilterChange;
 use crate::source::ServedSource;
 use crate::stream::Stream;
@@ -67,7 +67,7 @@ impl Instance {
     pub fn add_tables(&self, caller: &Caller, name: &str, tables: &str, schemas: &str) -> Result<Warnings> {
         let stream = self.managed_stream(caller, name)?;
         let _procedure = stream.procedure.lock();
-        stream.state.lock().require("ADD_TABLES", ANY_STATE)?;
+        ADD_TABLES.check(&stream.state.lock())?;
         let source = self.source(&stream.source)?;
         let naming = source.origin()?.naming;
         let lists = resolve(caller, &naming, tables, schemas)?;
@@ -85,7 +85,7 @@ impl Instance {
     pub fn drop_tables(&self, caller: &Caller, name: &str, tables: &str, schemas: &str) -> Result<Warnings> {
         let stream = self.managed_stream(caller, name)?;
         let _procedure = stream.procedure.lock();
-        stream.state.lock().require("DROP_TABLES", &[Created, Stopped])?;
+        DROP_TABLES.check(&stream.state.lock())?;
         let source = self.source(&stream.source)?;
         let entries = entries(&resolve(caller, &source.origin()?.naming, tables, schemas)?);
         let filter = || stream.state.lock().record.filter;

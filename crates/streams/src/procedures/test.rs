@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rowcast_capture::Finding;
 use rowcast_model::{Change, Error, ErrorKind, Event, Position, Result, Scn, UnitKind};
 
-use super::log_call;
+use super::{TEST, log_call};
 use crate::seat::{Ending, Seat};
 use crate::source::When;
 use crate::stream::Stream;
-use crate::{Caller, Instance, StreamState, Warnings};
+use crate::{Caller, Instance, Warnings};
 
 impl Instance {
     pub fn test(&self, caller: &Caller, name: &str, target_scn: i64) -> Result<Warnings> {
@@ -20,7 +20,7 @@ impl Instance {
         let (seat, start) = {
             let _retention = source.retention.lock();
             let mut state = stream.state.lock();
-            state.require("TEST", &[StreamState::Started])?;
+            TEST.check(&state)?;
             state.require_whole(&log)?;
             // What is acknowledged may have left the log; what is not must still be there.
             let kept = Position::end_of(log.id(), log.oldest()).min(state.record.checkpoint());

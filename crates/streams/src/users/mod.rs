@@ -34,6 +34,10 @@ impl User {
     pub fn name(&self) -> &str {
         &self.name
     }
+
+    pub fn is_admin(&self) -> bool {
+        self.id == ADMIN_ID
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
