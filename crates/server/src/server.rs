@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowcast_link::Gate;
+use rowcast_manager::Manager;
 use rowcast_model::{Error, Result};
 use rowcast_streams::Instance;
 use tokio::net::TcpListener;
@@ -24,13 +25,19 @@ pub struct Server {
     instance: Arc<Instance>,
     sql_address: SocketAddr,
     http_address: SocketAddr,
+    logins: Arc<http::Logins>,
     listeners: [JoinHandle<()>; 2],
     /// Each HTTP connection holds a receiver.
     is_closing: watch::Sender<bool>,
 }
 
 impl Server {
-    pub fn start(instance: Arc<Instance>, gate: Arc<Gate>, settings: ServerSettings) -> Result<Self> {
+    pub fn start(
+        instance: Arc<Instance>,
+        gate: Arc<Gate>,
+        manager: Manager,
+        settings: ServerSettings,
+    ) -> Result<Self> {
         let (tls, certificate) = settings.tls.as_ref().map(tls::load).transpose()?.unzip();
         let sites = http::Sites { gate, certificate: certificate.unwrap_or_default().into() };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -43,11 +50,21 @@ impl Server {
         let (sql_listener, sql_address) = runtime.block_on(listen("sql", &settings.sql))?;
         let (http_listener, http_address) = runtime.block_on(listen("http", &settings.http))?;
         let (is_closing, closing) = watch::channel(false);
+        let logins = Arc::new(http::Logins::new(http_address.port(), tls.is_some()));
+        let managed = (Arc::new(manager), logins.clone());
         let listeners = [
             runtime.spawn(sql::serve(sql_listener, instance.clone(), tls.clone(), settings.limits)),
-            runtime.spawn(http::serve(http_listener, instance.clone(), tls, settings.limits, sites, closing)),
+            runtime.spawn(http::serve(
+                http_listener,
+                instance.clone(),
+                tls,
+                settings.limits,
+                sites,
+                managed,
+                closing,
+            )),
         ];
-        Ok(Self { runtime, instance, sql_address, http_address, listeners, is_closing })
+        Ok(Self { runtime, instance, sql_address, http_address, logins, listeners, is_closing })
     }
 
     pub fn sql_address(&self) -> SocketAddr {
@@ -56,6 +73,11 @@ impl Server {
 
     pub fn http_address(&self) -> SocketAddr {
         self.http_address
+    }
+
+    /// What follows `/#` in a link that logs in to the manager as admin, once.
+    pub fn login_fragment(&self) -> Result<String> {
+        Ok(format!("ticket={}", self.logins.issue_ticket()?))
     }
 
     /// Stops accepting, shuts the instance down, and gives readers a moment to take their `end` lines.

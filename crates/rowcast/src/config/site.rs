@@ -76,8 +76,8 @@ fn one(name: &str, section: &Section) -> Result<SiteSettings> {
         }
     }
 
-    let mut tasks = match parent {
-        Some(parent) => syncs(section, &parent)?,
+    let mut tasks = match &parent {
+        Some(parent) => syncs(section, parent)?,
         None => match ["sync_every", "journals"].into_iter().find(|key| section.has(key)) {
             Some(key) => {
                 let error = section.error(key, format!("[sites.{name}] has {key}, but no parent"));
@@ -88,9 +88,7 @@ fn one(name: &str, section: &Section) -> Result<SiteSettings> {
             None => Vec::new(),
         },
     };
-    tasks.extend(
-        interval(section, "cleanup_every", CLEANUP_EVERY)?.map(|every| (Task::CleanUp { archive }, every)),
-    );
+    tasks.extend(interval(section, "cleanup_every", CLEANUP_EVERY)?.map(|every| (Task::CleanUp, every)));
     let all_folders = section.section("folders")?;
     for key in all_folders.keys() {
         let neighbour = key.parse().map_err(|error| all_folders.blame(key, error))?;
@@ -99,7 +97,7 @@ fn one(name: &str, section: &Section) -> Result<SiteSettings> {
         let every = settings.export_every.min(LOOK_IN_FOLDERS_EVERY);
         tasks.push((Task::Folders(Folders::new(settings)), every));
     }
-    Ok(SiteSettings { name: name.into(), location, max_package_size, tasks })
+    Ok(SiteSettings { name: name.into(), location, parent, archive, max_package_size, tasks })
 }
 
 fn folders(

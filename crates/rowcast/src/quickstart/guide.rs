@@ -30,7 +30,7 @@ impl Guide {
         }
     }
 
-    pub fn text(&self, addresses: Addresses) -> String {
+    pub fn text(&self, addresses: Addresses, login_link: &str) -> String {
         let Self { config, shop, sites, password, certificate } = self;
         let (rowcast, sql, http) = (program(), reachable(addresses.sql), reachable(addresses.http));
         let (variable, login) = match password {
@@ -49,7 +49,8 @@ impl Guide {
              {rowcast} stream read {FREE_STREAM} -c {config} --until-caught-up\n\
              Manage streams in SQL:\n  \
              {variable}psql postgres://{ADMIN}@{sql}/{SOURCE} -c 'SELECT SERVER_NAME, STATUS FROM V$YSTREAM_SERVER'\n\
-             {sites}Press Ctrl-C to stop.\n"
+             {sites}Watch and manage it all in a browser. This link logs you in, once:\n  {login_link}\n\
+             Press Ctrl-C to stop.\n"
         )
     }
 }
@@ -61,7 +62,8 @@ pub fn without_server(config_path: &Path, shop_path: &Path) -> String {
          {rowcast} stream create {FREE_STREAM} -c {config}\n  \
          {rowcast} stream start {FREE_STREAM} -c {config}\n  \
          {rowcast} stream snapshot {FREE_STREAM} -c {config}\n  \
-         {rowcast} stream read {FREE_STREAM} -c {config}\n{}",
+         {rowcast} stream read {FREE_STREAM} -c {config}\n{}\
+         The server's log names the address of the manager, a web page, and the file with its password.\n",
         shop_path.display(),
         config_path.display(),
         sites(config_path)

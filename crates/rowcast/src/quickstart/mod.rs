@@ -51,7 +51,8 @@ pub fn run(arguments: &QuickstartArguments) -> Result<()> {
     let guide = Guide::new(&config, &config_path, &shop_path);
     let sites = (!config.sites.is_empty()).then_some(&*arguments.dir);
     let serving = Serving::start(config)?;
-    let shown = show(&config_path, &shop, sites, &guide.text(serving.addresses), &stop);
+    let guide = serving.login_link().map(|link| guide.text(serving.addresses, &link));
+    let shown = guide.and_then(|guide| show(&config_path, &shop, sites, &guide, &stop));
     serving.shut_down();
     shown
 }

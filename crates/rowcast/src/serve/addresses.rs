@@ -21,6 +21,12 @@ pub struct Addresses {
     pub pid: u32,
 }
 
+impl Addresses {
+    pub fn manager_url(&self) -> String {
+        format!("{}://{}/", if self.tls { "https" } else { "http" }, reachable(self.http))
+    }
+}
+
 pub enum Presence {
     Listening(Addresses),
     Starting,

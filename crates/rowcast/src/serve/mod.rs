@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use rowcast_capture::StopFlag;
+use rowcast_manager::Manager;
 use rowcast_model::Result;
 use rowcast_server::Server;
 use rowcast_streams::{Instance, admin_password_path};
@@ -65,7 +66,8 @@ impl Serving {
         let instance = Instance::open(settings)?;
         let started = instance.with_reserve(|| AddressFile::claim(&data_dir)).and_then(|mut address_file| {
             let schedules = Schedules::start(sites)?;
-            let server = Server::start(instance.clone(), schedules.gate.clone(), listen)?;
+            let manager = Manager::start(instance.clone(), schedules.sites.clone())?;
+            let server = Server::start(instance.clone(), schedules.gate.clone(), manager, listen)?;
             let (sql, http) = (server.sql_address(), server.http_address());
             let addresses = Addresses { sql, http, tls, pid: std::process::id() };
             instance.with_reserve(|| address_file.publish(addresses))?;
@@ -88,8 +90,14 @@ impl Serving {
                 "this port is open beyond loopback without TLS, so the network can read what passes through it"
             );
         }
+        info!(url = %serving.addresses.manager_url(), "the manager is a web page");
         info!(%sql, %http, tls, "listening");
         Ok(serving)
+    }
+
+    /// It works once.
+    pub fn login_link(&self) -> Result<String> {
+        Ok(format!("{}#{}", self.addresses.manager_url(), self.server.login_fragment()?))
     }
 
     pub fn shut_down(self) {

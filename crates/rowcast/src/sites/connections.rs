@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
 use rowcast_model::Result;
-use rowcast_sites::{CleanupOptions, CleanupReport, Journals, SyncReport};
+use rowcast_sites::{Journals, SyncReport};
 
 use super::location::Connection;
 use crate::sources::Location;
@@ -33,12 +33,6 @@ impl Connections {
 
     pub fn sync(&self, a: &Location, b: &Location, journals: &Journals) -> Result<SyncReport> {
         self.with(a, &mut |a| self.with(b, &mut |b| rowcast_sites::sync(&mut **a, &mut **b, journals)))
-    }
-
-    pub fn clean_up(&self, site: &Location, archive: Option<&Location>) -> Result<CleanupReport> {
-        self.with(site, &mut |site| {
-            super::cleanup::clean_up(site, archive, CleanupOptions::default(), &self.stop)
-        })
     }
 
     pub fn close_unused(&self) {

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rowcast_capture::{Level, StopFlag};
 use rowcast_link::Gate;
+use rowcast_manager::ManagedSite;
 use rowcast_model::{ByteSize, Error, Result};
 use rowcast_sites::{Journals, SyncReport};
 use tracing::{info, warn};
 
 use super::connections::Connections;
-use super::{Folders, Follower, served, sync};
+use super::served::Served;
+use super::{Folders, Follower, Upstream, sync};
 use crate::sources::Location;
 
 const THREADS: usize = 4;
@@ -25,6 +27,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 pub struct SiteSettings {
     pub name: String,
     pub location: Location,
+    pub parent: Option<Upstream>,
+    pub archive: Option<Location>,
     pub max_package_size: ByteSize,
     /// Each with the pause between its runs.
     pub tasks: Vec<(Task, Duration)>,
@@ -33,13 +37,14 @@ pub struct SiteSettings {
 pub enum Task {
     Sync(Follower),
     Folders(Folders),
-    CleanUp { archive: Option<Location> },
+    CleanUp,
 }
 
 /// Dropping it stops the work, and waits for that.
 pub struct Schedules {
     /// For the children of these sites to call.
     pub gate: Arc<Gate>,
+    pub sites: Vec<Arc<dyn ManagedSite>>,
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -60,6 +65,7 @@ struct Queue {
 struct Site {
     name: String,
     location: Location,
+    served: Arc<Served>,
     jobs: Vec<Job>,
     last_sync: Option<SyncReport>,
 }
@@ -77,11 +83,13 @@ impl Schedules {
     pub fn start(sites: Vec<SiteSettings>) -> Result<Self> {
         let stop = StopFlag::default();
         let connections = Arc::new(Connections::new(stop.clone()));
-        let (gate, thread_count) = (served::gate(&sites, &connections), sites.len().min(THREADS));
-        let queue =
-            Mutex::new(Queue { waiting: sites.into_iter().map(Site::new).collect(), retries_running: 0 });
+        let waiting = Vec::from_iter(sites.into_iter().map(|site| Site::new(site, &connections)));
+        let gate = Arc::new(Gate::new(waiting.iter().map(|site| site.served.clone() as _).collect(), &stop));
+        let (sites, thread_count) =
+            (waiting.iter().map(|site| site.served.clone() as _).collect(), waiting.len().min(THREADS));
+        let queue = Mutex::new(Queue { waiting, retries_running: 0 });
         let shared = Arc::new(Shared { queue, changed: Condvar::new(), connections, stop });
-        let mut schedules = Self { gate, shared, threads: Vec::new() };
+        let mut schedules = Self { gate, sites, shared, threads: Vec::new() };
         for _ in 0..thread_count {
             let shared = Arc::clone(&schedules.shared);
             let thread = std::thread::Builder::new().name("sites".into()).spawn(move || shared.work());
@@ -154,15 +162,17 @@ impl Queue {
 }
 
 impl Site {
-    fn new(SiteSettings { name, location, tasks, .. }: SiteSettings) -> Self {
+    fn new(settings: SiteSettings, connections: &Arc<Connections>) -> Self {
+        let served = Arc::new(Served::new(&settings, connections));
+        let SiteSettings { name, location, tasks, .. } = settings;
         let job = |(task, every): (Task, Duration)| {
             let delay = match task {
                 Task::Sync(_) | Task::Folders(_) => Duration::ZERO,
-                Task::CleanUp { .. } => every.min(FIRST_CLEANUP_WITHIN),
+                Task::CleanUp => every.min(FIRST_CLEANUP_WITHIN),
             };
             Job { task, every, due: Instant::now() + delay, has_run: false, failure: None, failures: 0 }
         };
-        Self { name, location, jobs: tasks.into_iter().map(job).collect(), last_sync: None }
+        Self { name, location, served, jobs: tasks.into_iter().map(job).collect(), last_sync: None }
     }
 
     fn run(&mut self, job: usize, shared: &Shared) {
@@ -171,24 +181,17 @@ impl Site {
         let result = match &mut job.task {
             Task::Sync(follower) => follower.take_turn(&self.location, &shared.connections).map(|synced| {
                 synced.iter().for_each(|synced| log_sync(site, self.last_sync.as_ref(), synced));
+                synced.iter().for_each(|synced| self.served.count(synced));
                 self.last_sync = synced.or(self.last_sync.take());
             }),
             Task::Folders(folders) => {
                 shared.connections.with(&self.location, &mut |db| folders.tend(site, &mut **db))
             }
-            Task::CleanUp { archive } => {
-                shared.connections.clean_up(&self.location, archive.as_ref()).map(|done| {
-                    if done.archived + done.moved > 0 {
-                        info!(
-                            site,
-                            archived = done.archived,
-                            moved = done.moved,
-                            kept = done.kept,
-                            "cleaned up"
-                        );
-                    }
-                })
-            }
+            Task::CleanUp => self.served.clean_up(None).map(|done| {
+                if done.archived + done.moved > 0 {
+                    info!(site, archived = done.archived, moved = done.moved, kept = done.kept, "cleaned up");
+                }
+            }),
         };
         match result {
             Ok(()) if job.failure.take().is_some() => info!(site, "{task} works again"),
@@ -205,6 +208,9 @@ impl Site {
         job.failures = if job.failure.is_some() { job.failures.saturating_add(1) } else { 0 };
         job.due =
             Instant::now() + if job.failures == 0 { job.every } else { sync::retry_pause(job.failures) };
+        let failure =
+            |job: &Job| Some(job.failure.clone()?.during(format_args!("{} failed", job.task.name())));
+        self.served.activity.lock().failures = self.jobs.iter().filter_map(failure).collect();
     }
 }
 
@@ -218,7 +224,7 @@ impl Task {
             Self::Folders(folders) => {
                 format!("the exchange of files with site {}", folders.settings.neighbour)
             }
-            Self::CleanUp { .. } => "the cleanup".into(),
+            Self::CleanUp => "the cleanup".into(),
         }
     }
 }

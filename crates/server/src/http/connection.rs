@@ -1,5 +1,6 @@
 //! One HTTP connection, from its handshake to its close, and the limits on its peer's slowness.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +34,16 @@ pub struct Terms {
     pub request_timeout: Duration,
     pub reader_timeout: Duration,
     pub closing: watch::Receiver<bool>,
+}
+
+/// Each request carries it.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+impl Default for Peer {
+    fn default() -> Self {
+        Self(Ipv4Addr::UNSPECIFIED.into())
+    }
 }
 
 /// The stream that a connection reads, or read last. Each request carries it.
@@ -79,10 +90,11 @@ async fn exchange(
     routes: Router,
     mut terms: Terms,
 ) {
-    let reading = CurrentReading::default();
+    let (reading, peer) = (CurrentReading::default(), socket.peer().map(Peer).unwrap_or_default());
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(|mut request: hyper::Request<_>| {
         request.extensions_mut().insert(reading.clone());
+        request.extensions_mut().insert(peer);
         routes.call(request)
     });
     let is_answered = {

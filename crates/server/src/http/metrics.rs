@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use rowcast_manager::{Monitor, Node, SiteStanding, nodes};
 use rowcast_streams::{SinkReport, SinkState, SourceReport, SourceState, StreamReport, StreamState};
 
 use super::refusal::Refusal;
@@ -35,6 +36,30 @@ const STREAM_METRICS: [Metric<StreamReport>; 9] = [
     ("stream_spilled_bytes_total", "Bytes of open transactions moved to disk.", |it| Some(it.spilled_bytes)),
 ];
 
+const SITE_METRICS: [Metric<SiteStanding>; 3] = [
+    ("site_up", "1 if the site's database answered the last look.", |it| Some(it.is_up().into())),
+    ("site_failing_tasks", "Scheduled tasks whose last run failed.", |it| {
+        Some(it.activity.failures.len() as u64)
+    }),
+    ("site_synced_rows_total", "Rows that this server has synced with the parent.", |it| {
+        Some(it.activity.synced_rows)
+    }),
+];
+
+const TREE_METRICS: [Metric<Node>; 5] = [
+    ("tree_pending_changes", "Changes pending between a site and its parent.", |it| {
+        it.parent.map(|_| it.pending)
+    }),
+    ("tree_last_contact_timestamp_seconds", "A site's last contact with its parent.", |it| {
+        u64::try_from(it.last_contact?.0 / 1_000_000).ok()
+    }),
+    ("tree_parked_changes", "Changes that a site cannot apply.", |it| it.schema_version.map(|_| it.parked)),
+    ("tree_open_conflicts", "Conflicts that wait for a person.", |it| {
+        it.schema_version.map(|_| it.open_conflicts)
+    }),
+    ("tree_schema_version", "Upgrades that a site has run.", |it| it.schema_version),
+];
+
 pub async fn serve(State(port): State<Port>) -> Result<impl IntoResponse, Refusal> {
     let text = blocking(move || {
         let mut page = Page::default();
@@ -42,16 +67,23 @@ pub async fn serve(State(port): State<Port>) -> Result<impl IntoResponse, Refusa
         page.sample(&[("version", env!("CARGO_PKG_VERSION"))], 1);
         page.begin("http_connections", "Open connections on the HTTP port.");
         page.sample(&[], port.open_connections());
-        write_sources(&mut page, &port.instance.sources());
+        let monitor = &port.manager.monitor;
+        monitor.note_watcher();
+        write_sources(&mut page, &port.instance.sources(), monitor);
         write_streams(&mut page, &port.instance.all_streams());
         write_sinks(&mut page, &port.instance.sinks());
+        write_sites(&mut page, &monitor.sites());
         Ok(page.text)
     });
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?))
 }
 
-fn write_sources(page: &mut Page, sources: &[SourceReport]) {
+fn write_sources(page: &mut Page, sources: &[SourceReport], monitor: &Monitor) {
     use SourceState::*;
+    page.begin("source_held_bytes", "Disk that the database keeps for the change log.");
+    for (source, bytes) in sources.iter().filter_map(|it| Some((&it.name, monitor.held_bytes(&it.name)?))) {
+        page.sample(&[("source", source)], bytes);
+    }
     page.begin("source_state", "1 for the state that the source is in.");
     for source in sources {
         for state in [Connecting, Capturing, Paused, Retrying, Failed] {
@@ -104,6 +136,22 @@ fn write_sinks(page: &mut Page, sinks: &[SinkReport]) {
     page.begin("sink_parked_changes", "Changes that the destination refused, and that are set aside.");
     for sink in sinks {
         page.sample(&[("sink", &sink.name)], sink.parked);
+    }
+}
+
+fn write_sites(page: &mut Page, sites: &[SiteStanding]) {
+    for (name, help, value_of) in SITE_METRICS {
+        page.begin(name, help);
+        for (standing, value) in sites.iter().filter_map(|standing| Some((standing, value_of(standing)?))) {
+            page.sample(&[("site", standing.site.name())], value);
+        }
+    }
+    let nodes = nodes(sites);
+    for (name, help, value_of) in TREE_METRICS {
+        page.begin(name, help);
+        for (node, value) in nodes.iter().filter_map(|node| Some((node, value_of(node)?))) {
+            page.sample(&[("tree", &node.tree_name()), ("site_id", &node.id.to_string())], value);
+        }
     }
 }
 

@@ -3,25 +3,32 @@
 mod compression;
 mod connection;
 mod delivery;
+mod health;
+mod login;
+mod manager;
 mod metrics;
 mod refusal;
 mod request;
 mod routes;
+mod sessions;
 mod sites;
 mod socket;
 mod streams;
+mod throttle;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use rowcast_link::Gate;
+use rowcast_manager::Manager;
 use rowcast_streams::Instance;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio_rustls::TlsAcceptor;
 
 use self::connection::Terms;
+pub(crate) use self::login::Logins;
 use self::refusal::Refusal;
 use crate::Limits;
 
@@ -38,6 +45,8 @@ struct Port {
     limits: Limits,
     slots: Arc<Semaphore>,
     sites: Sites,
+    manager: Arc<Manager>,
+    logins: Arc<Logins>,
     closing: watch::Receiver<bool>,
 }
 
@@ -61,6 +70,7 @@ pub(crate) async fn serve(
     tls: Option<Arc<rustls::ServerConfig>>,
     limits: Limits,
     sites: Sites,
+    (manager, logins): (Arc<Manager>, Arc<Logins>),
     closing: watch::Receiver<bool>,
 ) {
     let limits = Limits { max_connections: limits.max_connections.min(Semaphore::MAX_PERMITS), ..limits };
@@ -72,7 +82,8 @@ pub(crate) async fn serve(
     };
     let (slots, refusal_slots) = (Semaphore::new(limits.max_connections), Semaphore::new(MAX_REFUSALS));
     let (slots, refusal_slots) = (Arc::new(slots), Arc::new(refusal_slots));
-    let routes = routes::router(Port { instance, limits, slots: slots.clone(), sites, closing });
+    let routes =
+        routes::router(Port { instance, limits, slots: slots.clone(), sites, manager, logins, closing });
     let too_many = too_many(limits.max_connections).for_every_request();
     loop {
         let stream = match listener.accept().await {

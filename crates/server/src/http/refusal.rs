@@ -38,6 +38,24 @@ impl Refusal {
         }
     }
 
+    pub fn needing_session(error: Error) -> Self {
+        Self::with_status(StatusCode::UNAUTHORIZED, error).without_prompt()
+    }
+
+    /// A browser answers the challenge `Basic` with a dialog of its own.
+    pub fn without_prompt(self) -> Self {
+        match self.status {
+            StatusCode::UNAUTHORIZED => Self { header: Some((header::WWW_AUTHENTICATE, "Session")), ..self },
+            _ => self,
+        }
+    }
+
+    pub fn too_many_logins() -> Self {
+        let refusal =
+            Self::new(StatusCode::TOO_MANY_REQUESTS, "too many wrong passwords have come from this address");
+        Self { header: Some((header::RETRY_AFTER, "60")), ..refusal.with_fix("wait a minute, and try again") }
+    }
+
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }

@@ -1,4 +1,4 @@
-//! The checked parts of a request: who sends it, the stream it names, its query and its body.
+//! The checked parts of a request: the name in its path, its query and its body.
 
 use std::time::Duration;
 
@@ -6,74 +6,35 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
-use rowcast_model::{Error, ErrorKind, nearest};
-use rowcast_streams::User;
+use rowcast_model::{Error, nearest};
 use serde::de::DeserializeOwned;
 
+use super::Port;
 use super::refusal::Refusal;
-use super::{Port, blocking};
-
-pub struct LoggedIn(pub User);
-
-impl FromRequestParts<Port> for LoggedIn {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, port: &Port) -> Result<Self, Refusal> {
-        if is_cross_site(&parts.headers) {
-            return Err(Refusal::new(
-                StatusCode::FORBIDDEN,
-                "a web page of another site may not use this server",
-            )
-            .with_fix("send the request from a program, with no Origin header"));
-        }
-        let (name, password) = credentials(&parts.headers).ok_or_else(|| {
-            Refusal::new(StatusCode::UNAUTHORIZED, "this route needs a user and a password")
-                .with_fix("use Basic authentication, as in curl -u USER")
-        })?;
-        let instance = port.instance.clone();
-        blocking(move || match instance.log_in(&name, &password) {
-            Err(error) if error.kind == ErrorKind::Denied => {
-                Err(Refusal::with_status(StatusCode::UNAUTHORIZED, error))
-            }
-            outcome => Ok(Self(outcome?)),
-        })
-        .await
-    }
-}
 
 pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// A browser adds a remembered password to the requests of any page.
-fn is_cross_site(headers: &HeaderMap) -> bool {
-    match (header_text(headers, "sec-fetch-site"), header_text(headers, header::ORIGIN)) {
-        // The browser's own word holds also behind a proxy that changes the Host header.
-        (Some(site), _) => !matches!(site, "same-origin" | "none"),
-        (None, Some(origin)) => !(origin.split_once("://").zip(header_text(headers, header::HOST)))
-            .is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host)),
-        (None, None) => false,
+/// No form in a web page can send this type.
+pub fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
+    let media_type = header_text(headers, header::CONTENT_TYPE).and_then(|text| text.split(';').next());
+    if media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
+        return Ok(());
     }
+    Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this route takes only JSON")
+        .with_fix("add the header Content-Type: application/json"))
 }
 
-fn credentials(headers: &HeaderMap) -> Option<(String, String)> {
-    let (scheme, encoded) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
-    let decoded =
-        BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    let (name, password) = str::from_utf8(&decoded).ok()?.split_once(':')?;
-    Some((name.to_owned(), password.to_owned()))
-}
+pub struct PathName(pub String);
 
-pub struct StreamName(pub String);
-
-impl FromRequestParts<Port> for StreamName {
+impl FromRequestParts<Port> for PathName {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, port: &Port) -> Result<Self, Refusal> {
         let name = Path::from_request_parts(parts, port).await.map_err(|_| {
-            Error::usage("the stream's name is not valid text").with_fix("percent-encode it as UTF-8")
+            Error::usage("the name in the path is not valid text").with_fix("percent-encode it as UTF-8")
         })?;
         Ok(Self(name.0))
     }
@@ -81,15 +42,20 @@ impl FromRequestParts<Port> for StreamName {
 
 /// The values of the `known` parameters. Any other is an error: a mistyped `after` would repeat changes.
 pub fn query<const N: usize>(uri: &Uri, known: [&str; N]) -> Result<[Option<String>; N], Error> {
+    let mut values = query_values(uri, &known)?.into_iter();
+    Ok(known.map(|_| values.next().flatten()))
+}
+
+pub fn query_values(uri: &Uri, known: &[&str]) -> Result<Vec<Option<String>>, Error> {
     let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri).map_err(|_| {
         Error::usage("the query cannot be understood").with_fix("write it as name=value&name=value")
     })?;
-    let mut values = [const { None }; N];
+    let mut values = vec![None; known.len()];
     for (name, value) in pairs {
         let Some((_, slot)) = known.iter().zip(&mut values).find(|(known, _)| **known == name) else {
-            let fix = match nearest(&name, known) {
+            let fix = match nearest(&name, known.iter().copied()) {
                 Some(meant) => format!("did you mean {meant:?}?"),
-                None if N == 0 => "this route takes none".into(),
+                None if known.is_empty() => "this route takes none".into(),
                 None => format!("this route takes {}", known.join(", ")),
             };
             return Err(Error::usage(format!("unknown query parameter {name:?}")).with_fix(fix));

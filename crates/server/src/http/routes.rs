@@ -1,22 +1,23 @@
 //! The table of routes, and those that are not about one stream.
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
-use rowcast_streams::SourceState;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
+use super::login::{self, LoggedIn};
 use super::refusal::{Refusal, status_of};
-use super::request::{JsonBody, LoggedIn, header_text, json_body, query};
-use super::{Port, blocking, metrics, sites, streams};
+use super::request::{JsonBody, json_body, query, require_json};
+use super::{Port, blocking, health, manager, metrics, sites, streams};
 
 const OPENAPI: &str = include_str!("openapi.json");
 
-fn routes() -> [(&'static str, MethodFilter, MethodRouter<Port>); 10] {
+fn routes() -> Vec<(&'static str, MethodFilter, MethodRouter<Port>)> {
     fn route<T: 'static>(
         method: MethodFilter,
         path: &'static str,
@@ -24,7 +25,12 @@ fn routes() -> [(&'static str, MethodFilter, MethodRouter<Port>); 10] {
     ) -> (&'static str, MethodFilter, MethodRouter<Port>) {
         (path, method, on(method, handler))
     }
-    [
+    let managed = rowcast_manager::ROUTES.iter().map(|it| {
+        let method =
+            if it.method == rowcast_manager::Method::Get { MethodFilter::GET } else { MethodFilter::POST };
+        route(method, it.path, move |State(port), request: Request| manager::answer(it, port, request))
+    });
+    let own = [
         route(MethodFilter::GET, "/v1/streams/{name}/events", streams::events),
         route(MethodFilter::POST, "/v1/streams/{name}/ack", streams::acknowledge),
         route(MethodFilter::POST, "/v1/sql", sql),
@@ -32,16 +38,26 @@ fn routes() -> [(&'static str, MethodFilter, MethodRouter<Port>); 10] {
         route(MethodFilter::POST, "/v1/sites/call", sites::call),
         route(MethodFilter::GET, "/v1/sites/news", sites::news),
         route(MethodFilter::GET, "/v1/openapi.json", openapi),
-        route(MethodFilter::GET, "/healthz", health),
+        route(MethodFilter::GET, "/healthz", health::health),
+        route(MethodFilter::GET, "/readyz", health::readiness),
         route(MethodFilter::GET, "/metrics", metrics::serve),
-        route(MethodFilter::GET, "/", home),
-    ]
+        route(MethodFilter::GET, "/", manager::home),
+        route(MethodFilter::POST, "/v1/login", login::log_in),
+        route(MethodFilter::GET, "/v1/session", login::who),
+        route(MethodFilter::POST, "/v1/logout", login::log_out),
+    ];
+    own.into_iter().chain(managed).collect()
 }
 
 pub fn router(port: Port) -> Router {
     let router =
         routes().into_iter().fold(Router::new(), |router, (path, _, route)| router.route(path, route));
-    router.fallback(no_such_route).method_not_allowed_fallback(wrong_method).with_state(port)
+    router
+        .route("/page/{*name}", on(MethodFilter::GET, manager::file))
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(map_response(manager::with_guards))
+        .with_state(port)
 }
 
 async fn no_such_route(uri: Uri) -> Refusal {
@@ -54,21 +70,8 @@ async fn wrong_method(method: Method, uri: Uri) -> Refusal {
         .with_fix("use a method in this answer's Allow header")
 }
 
-async fn home() -> &'static str {
-    "This is a Rowcast server. Its routes are described at /v1/openapi.json\n"
-}
-
 async fn openapi() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], OPENAPI)
-}
-
-/// 200 also while a source is down: restarting the server would not mend it, and its log can still be read.
-async fn health(State(port): State<Port>) -> Result<Json<Value>, Refusal> {
-    let sources = blocking(move || Ok(port.instance.sources())).await?;
-    let is_well = sources.iter().all(|source| matches!(source.state, SourceState::Capturing));
-    let states: Map<_, _> =
-        sources.into_iter().map(|source| (source.name, source.state.name().into())).collect();
-    Ok(Json(json!({ "status": if is_well { "ok" } else { "degraded" }, "sources": states })))
 }
 
 #[derive(Deserialize)]
@@ -92,12 +95,7 @@ async fn sql(
     body: Body,
 ) -> Result<Response, Refusal> {
     query(&uri, [])?;
-    // No form in a web page can send this type.
-    let media_type = header_text(&headers, header::CONTENT_TYPE).and_then(|text| text.split(';').next());
-    if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
-        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this route takes only JSON")
-            .with_fix("add the header Content-Type: application/json"));
-    }
+    require_json(&headers)?;
     let request: SqlRequest = json_body(body, port.limits.request_timeout).await?;
     blocking(move || {
         let caller = port.instance.caller(user, request.source.as_deref())?;
@@ -126,12 +124,14 @@ mod tests {
                 [method]
             );
         }
-        let parameters = paths["/v1/streams/{name}/events"]["get"]["parameters"].as_array().unwrap();
-        let in_query = parameters.iter().filter(|parameter| parameter["in"] == "query");
-        assert_eq!(
-            in_query.map(|parameter| &parameter["name"]).collect::<Vec<_>>(),
-            streams::EVENTS_PARAMETERS
-        );
+        let managed = rowcast_manager::ROUTES.iter().map(|route| (route.path, route.parameters));
+        for (path, expected) in
+            managed.chain([("/v1/streams/{name}/events", &streams::EVENTS_PARAMETERS[..])])
+        {
+            let parameters = paths[path]["get"]["parameters"].as_array().into_iter().flatten();
+            let in_query = parameters.filter(|parameter| parameter["in"] == "query");
+            assert_eq!(Vec::from_iter(in_query.map(|parameter| &parameter["name"])), expected, "{path}");
+        }
         assert_eq!(document["info"]["version"], env!("CARGO_PKG_VERSION"));
     }
 

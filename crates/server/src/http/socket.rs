@@ -31,6 +31,10 @@ impl Socket {
         Self(Arc::new(Shared { stream, blocked_since: Mutex::new(None) }))
     }
 
+    pub fn peer(&self) -> Option<std::net::IpAddr> {
+        self.0.stream.peer_addr().ok().map(|address| address.ip())
+    }
+
     pub async fn peek(&self) -> io::Result<Option<u8>> {
         let mut byte = [0];
         Ok((self.0.stream.peek(&mut byte).await? > 0).then_some(byte[0]))

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 
 use super::compression::Encoding;
 use super::connection::CurrentReading;
+use super::login::LoggedIn;
 use super::refusal::Refusal;
-use super::request::{JsonBody, LoggedIn, StreamName, json_body, query};
+use super::request::{JsonBody, PathName, json_body, query};
 use super::{Port, blocking, delivery};
 
 pub const EVENTS_PARAMETERS: [&str; 3] = ["after", "until", "format"];
@@ -21,7 +22,7 @@ pub const EVENTS_PARAMETERS: [&str; 3] = ["after", "until", "format"];
 pub async fn events(
     State(port): State<Port>,
     LoggedIn(user): LoggedIn,
-    StreamName(name): StreamName,
+    PathName(name): PathName,
     Extension(current): Extension<CurrentReading>,
     uri: Uri,
     headers: HeaderMap,
@@ -36,7 +37,6 @@ pub async fn events(
     });
     let headers = [
         ("content-type", "application/x-ndjson"),
-        ("cache-control", "no-store"),
         // Or nginx holds lines back until its buffer is full.
         ("x-accel-buffering", "no"),
     ];
@@ -92,7 +92,7 @@ impl JsonBody for Acknowledgement {
 pub async fn acknowledge(
     State(port): State<Port>,
     LoggedIn(user): LoggedIn,
-    StreamName(name): StreamName,
+    PathName(name): PathName,
     uri: Uri,
     body: Body,
 ) -> Result<Json<Value>, Refusal> {

@@ -1,0 +1,72 @@
+//! What a tree replicates: its tables and journals.
+
+use rowcast_model::Result;
+use rowcast_sites::{Direction, Policy, Table, TableOptions, add_tables, inspect};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Request;
+use crate::{Link, Manager};
+
+pub fn list(manager: &Manager, request: &Request) -> Result<Value> {
+    let (plan, mut others) = manager.site(&request.name)?.with(Link::Own, inspect::tables)?;
+    let mut tables = Vec::from_iter(&plan.tables);
+    tables.sort_unstable_by_key(|table| table.name());
+    others.sort_unstable();
+    let describe = |table: &Table| {
+        let key = Vec::from_iter(table.shape.key.iter().map(|&place| &table.shape.columns[place].name));
+        json!({
+            "name": table.name(), "key": key, "journal": table.journal, "direction": table.direction,
+            "route_by": table.route_by, "own_triggers": table.has_own_triggers, "policy": table.policy,
+            "counters": table.counters,
+        })
+    };
+    Ok(
+        json!({ "tables": Vec::from_iter(tables.into_iter().map(describe)), "others": others, "journals": plan.journals }),
+    )
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Addition {
+    tables: Vec<String>,
+    journal: Option<String>,
+    journal_tables: Option<(String, String)>,
+    direction: Option<Direction>,
+    route_by: Option<String>,
+    #[serde(default)]
+    own_triggers: bool,
+    #[serde(default)]
+    surrogate: bool,
+    policy: Option<Policy>,
+    #[serde(default)]
+    counters: Vec<(String, String)>,
+}
+
+pub fn add(manager: &Manager, request: &Request) -> Result<Value> {
+    let Addition {
+        tables,
+        journal,
+        journal_tables,
+        direction,
+        route_by,
+        own_triggers,
+        surrogate,
+        policy,
+        counters,
+    } = request.body()?;
+    let options = TableOptions {
+        journal,
+        journal_tables,
+        direction,
+        route_by,
+        own_triggers,
+        surrogate,
+        policy,
+        counters,
+    };
+    let site = manager.site(&request.name)?.clone();
+    manager.jobs.start(request.deed(), move |_| {
+        Ok(json!({ "findings": site.with(Link::Own, |db| add_tables(db, Some(&tables), &options))? }))
+    })
+}
