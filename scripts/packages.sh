@@ -36,6 +36,13 @@ need_compilers() {
     [[ $(uname) != Linux ]] || pkg-config --exists openssl || install_packages "OpenSSL's headers" libssl-dev
 }
 
+# The page's linters, and axe for its tests. Building Rowcast needs none of them.
+need_page_tools() {
+    need_program npm npm
+    [[ crates/manager/node_modules -nt crates/manager/package-lock.json ]] ||
+        npm ci --prefix crates/manager --ignore-scripts --no-audit --no-fund >&2
+}
+
 debian_postgres_bin() {
     compgen -G '/usr/lib/postgresql/*/bin/initdb' | sort -V | tail -n 1 | sed 's|/initdb$||' || true
 }

@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure: a server that is missing fails a test, and never skips it.
 
+mod browser;
 mod daemon;
 mod database;
 mod firebird;
@@ -16,6 +17,7 @@ mod server;
 pub mod sql;
 
 pub use self::mysql::{MYSQL_ADMIN, MysqlDatabase, MysqlServer, MysqlSession, mysql_program};
+pub use browser::{Browser, Key, Region};
 pub use database::Database;
 pub use firebird::{FIREBIRD_ADMIN, FirebirdDatabase, FirebirdServer, FirebirdSession};
 #[cfg(feature = "kafka")]

@@ -28,6 +28,7 @@ mod firebird_sink;
 mod firebird_site;
 mod firebird_source;
 mod http_port;
+mod manager;
 mod mysql_sink;
 mod mysql_site;
 mod mysql_source;

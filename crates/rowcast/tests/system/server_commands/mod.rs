@@ -2,7 +2,7 @@
 
 mod config;
 mod harness;
-mod quickstart;
+pub mod quickstart;
 mod reading;
 mod serving;
 mod sql;

@@ -13,7 +13,7 @@ use crate::support::process::{Running, rowcast};
 use crate::support::wait::wait_until;
 
 /// Makes the files, and moves the config off the default ports.
-fn prepare(directory: &Path, sql: &str, http: &str) -> String {
+pub fn prepare(directory: &Path, sql: &str, http: &str) -> String {
     let output = rowcast(["quickstart", "--no-serve"]).args([directory]).run().succeeded();
     let path = directory.join("rowcast.toml");
     let config = fs::read_to_string(&path).unwrap();
@@ -22,7 +22,7 @@ fn prepare(directory: &Path, sql: &str, http: &str) -> String {
     output.stderr
 }
 
-fn start(directory: &Path) -> Running {
+pub fn start(directory: &Path) -> Running {
     let mut running = rowcast(["quickstart"]).args([directory]).start();
     running.wait_for_stderr("Ctrl-C");
     running

@@ -1,0 +1,12 @@
+//! The replication manager: its page in Chromium, its API and its metrics.
+
+mod access;
+mod conflicts;
+mod harness;
+mod history;
+mod metrics;
+mod openapi;
+mod overview;
+mod pages;
+mod sites;
+mod streams;
