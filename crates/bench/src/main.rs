@@ -74,6 +74,8 @@ enum Part {
     Sites,
     /// `rowcast tail` on MariaDB, beside mariadb-binlog
     Mysql,
+    /// The manager's API and pages, with 10,000 tables and 1,000,000 journal rows
+    Manager,
 }
 
 fn main() {
@@ -95,6 +97,9 @@ fn main() {
     }
     if is_wanted(Part::Mysql) {
         println!("{}\n{}\n", streams::HEADER, mysql::run(&plan).0.join("\n"));
+    }
+    if is_wanted(Part::Manager) {
+        println!("{}\n{}\n", streams::HEADER, sites::manager::run(&plan).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
         let measures =

@@ -4,6 +4,7 @@ mod backlog;
 mod branches;
 mod bucardo;
 mod links;
+pub mod manager;
 mod site;
 mod small_sync;
 mod writes;

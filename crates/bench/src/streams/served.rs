@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use ureq::Agent;
 
-const PASSWORD: &str = "bench";
+pub const PASSWORD: &str = "bench";
 /// `admin:bench` in base64.
 const AUTHORIZATION: &str = "Basic YWRtaW46YmVuY2g=";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Served {
     process: Child,
-    url: String,
+    pub url: String,
     agent: Agent,
     directory: TempDir,
 }
@@ -66,6 +66,12 @@ impl Served {
         let outcome: Value = serde_json::from_reader(response.unwrap().into_body().into_reader()).unwrap();
         assert!(outcome["error"].is_null(), "{}", outcome["error"]);
         outcome["results"].as_array().and_then(|results| results.last()).unwrap()["rows"][0][0].clone()
+    }
+
+    /// The body, whatever the status.
+    pub fn get(&self, route: &str) -> String {
+        let request = self.agent.get(format!("{}{route}", self.url)).header("authorization", AUTHORIZATION);
+        request.call().unwrap().into_body().read_to_string().unwrap()
     }
 
     /// `call` is like `START('a')`.
