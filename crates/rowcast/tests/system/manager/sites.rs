@@ -132,8 +132,33 @@ fn the_api_runs_each_job_and_says_what_is_wrong_with_a_request() {
     assert!(post(&served, "/v1/sites/hq/token", json!({ "id": 3, "revoke": true }))["token"].is_null());
 }
 
+/// The picture has 205 sites, each at full size and within the window, and no two overlap.
+const IS_READABLE: &str = "((boxes) => boxes.length === 205 && boxes.every((a) => a.width >= 148 && a.right <= innerWidth
+    && boxes.every((b) => a === b || a.right <= b.left || b.right <= a.left || a.bottom <= b.top || b.bottom <= a.top)))
+    ([...document.querySelectorAll('.tree > g')].map((it) => it.getBoundingClientRect()))";
+
 #[test]
-fn a_tree_of_200_branches_is_drawn_at_full_size_with_no_overlap() {
+fn a_large_tree_is_readable_whether_it_is_flat_or_has_distributors() {
+    let served = Served::with_config("");
+    let browser = browse(&served, "sites");
+    browser.page().shows("No sites");
+    for (width, parent) in [(1280, "1"), (1280, "id <= 5 ? 1 : 2 + id % 4"), (375, "id <= 5 ? id - 1 : 5")] {
+        browser.emulate(width, "light");
+        let drawn = format!(
+            "import('./page/views/tree.js').then(({{ treePicture }}) => {{
+                const node = (id) => ({{ id, parent: id > 1 ? {parent} : null, name: null, pending: 999_000, last_contact: null }});
+                document.querySelector('.view').append(treePicture(Array.from({{ length: 205 }}, (_, n) => node(n + 1))));
+                const isReadable = {IS_READABLE};
+                document.querySelector('.canvas').remove();
+                return isReadable;
+            }})"
+        );
+        assert_eq!(browser.run(&drawn), true, "{parent} at {width}");
+    }
+}
+
+#[test]
+fn two_hundred_real_branches_are_all_drawn_and_can_be_searched() {
     let hq = ON_SQLITE.central(ITEMS, &[&["--all"]]);
     let hubs = [2, 3, 4, 5].map(|id| joined(Engine::Sqlite, id, &hq));
     for (first, hub) in (100..).step_by(100).zip(&hubs) {
@@ -145,12 +170,9 @@ fn a_tree_of_200_branches_is_drawn_at_full_size_with_no_overlap() {
     wait_until_ready(&served);
     let browser = browse(&served, "sites");
     let page = browser.page().shows("205 sites");
-    let is_readable = "((boxes) => boxes.length === 205 && boxes.every((a) => a.width >= 148 && a.right <= innerWidth
-        && boxes.every((b) => a === b || a.right <= b.left || b.right <= a.left || a.bottom <= b.top || b.bottom <= a.top)))
-        ([...document.querySelectorAll('.tree > g')].map((it) => it.getBoundingClientRect()))";
     for width in [375, 1280] {
         browser.emulate(width, "light");
-        browser.wait_until(is_readable);
+        browser.wait_until(IS_READABLE);
     }
     photograph(&browser, "sites-200");
     page.fill("Find a site", "site 249");
