@@ -19,7 +19,9 @@ fn every_documented_route_exists_and_asks_for_a_login_as_documented() {
         for (method, operation) in operations.as_object().unwrap() {
             let answer = Wire::sending(&shop, &head(&method.to_uppercase(), &path, "")).answer();
             let is_open = operation["security"] == json!([]);
-            assert_eq!(answer.status, if is_open { 200 } else { 401 }, "{method} {path}");
+            // That route takes its password in a body.
+            let refusal = if path == "/v1/login" { 415 } else { 401 };
+            assert_eq!(answer.status, if is_open { 200 } else { refusal }, "{method} {path}");
             let wrong = Wire::sending(&shop, &head("DELETE", &path, &admin())).answer();
             assert!(
                 wrong.assert_refused(405, "DELETE").header("allow").unwrap().contains(&method.to_uppercase())

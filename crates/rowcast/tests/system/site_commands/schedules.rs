@@ -34,7 +34,8 @@ fn many_sites_share_a_few_threads_and_connections_and_fall_silent() {
     };
     assert_eq!(threads.filter(is_ours).count(), 4);
     let connections = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name <> 'test'";
-    assert!(central.number(connections) <= 4);
+    // One for each of those threads, and one for the manager's look at hq.
+    assert!(central.number(connections) <= 5);
     assert!(served.terminate().success());
     let log = served.log_text();
     assert!(
