@@ -14,6 +14,8 @@ use crate::{Instance, User};
 const MAX_CHANGES: usize = 100;
 const MAX_ROW_BYTES: usize = 64 << 10;
 const LONGEST_LOOK: Duration = Duration::from_millis(100);
+/// However slow the machine is, a look reads this many.
+const LEAST_BATCHES: usize = 16;
 /// A first look reads a log from its start only if that is so small.
 const SMALL_LOG_BYTES: u64 = 1 << 20;
 
@@ -55,8 +57,10 @@ impl Instance {
         let (mut reader, mut encoder) =
             (log.read(Some(from))?, Encoder::new(Format::Native, &Origin::default()));
         let (mut changes, mut has_skipped, started) = (VecDeque::new(), false, Instant::now());
+        let mut batches = 0;
         while let Some(batch) = reader.next_batch()? {
-            if started.elapsed() > LONGEST_LOOK {
+            batches += 1;
+            if batches > LEAST_BATCHES && started.elapsed() > LONGEST_LOOK {
                 return Ok(Peek {
                     changes,
                     position: Position::end_of(log.id(), log.head()),
