@@ -32,9 +32,11 @@ fn tables_and_journals_are_added_and_reach_the_branch() {
     inspect(&browser, "add-tables");
     page.submit("Add");
     tables.shows("photos Up only Every site Latest wins MEDIA");
+    page.lacks("Running");
     page.activate("Add tables").dialog("Add tables").tick("visits").fill("Route by column", "store");
     page.choose("In a conflict", "Central").submit("Add");
     tables.shows("visits Both ways By store Central wins Main");
+    page.lacks("Running");
     page.activate("Policy of items")
         .dialog("Policy of items")
         .choose("In a conflict", "A person")
