@@ -44,29 +44,19 @@ struct Addition {
 }
 
 pub fn add(manager: &Manager, request: &Request) -> Result<Value> {
-    let Addition {
-        tables,
-        journal,
-        journal_tables,
-        direction,
-        route_by,
-        own_triggers,
-        surrogate,
-        policy,
-        counters,
-    } = request.body()?;
+    let asked: Addition = request.body()?;
     let options = TableOptions {
-        journal,
-        journal_tables,
-        direction,
-        route_by,
-        own_triggers,
-        surrogate,
-        policy,
-        counters,
+        journal: asked.journal,
+        journal_tables: asked.journal_tables,
+        direction: asked.direction,
+        route_by: asked.route_by,
+        own_triggers: asked.own_triggers,
+        surrogate: asked.surrogate,
+        policy: asked.policy,
+        counters: asked.counters,
     };
     let site = manager.site(&request.name)?.clone();
     manager.jobs.start(request.deed(), move |_| {
-        Ok(json!({ "findings": site.with(Link::Own, |db| add_tables(db, Some(&tables), &options))? }))
+        Ok(json!({ "findings": site.with(Link::Own, |db| add_tables(db, Some(&asked.tables), &options))? }))
     })
 }
