@@ -75,10 +75,12 @@ impl Audit {
         self.with(|connection| {
             let mut select = connection.prepare(
                 "SELECT * FROM entries WHERE id < ?1
-                 AND instr(lower(concat_ws(' ', user, action, target, detail, error)), lower(?2)) ORDER BY id DESC LIMIT ?3",
+                 AND instr(lower(concat_ws(' ', user, action, target, detail, error)), lower(?2))
+                 ORDER BY id DESC LIMIT ?3",
             )?;
             let entries = select.query_map(params![before, search, limit], |row| {
-                let deed = Deed { user: row.get(2)?, action: row.get(3)?, target: row.get(4)?, detail: row.get(5)? };
+                let deed =
+                    Deed { user: row.get(2)?, action: row.get(3)?, target: row.get(4)?, detail: row.get(5)? };
                 Ok(AuditEntry { id: row.get(0)?, time: UnixMicros(row.get(1)?), deed, error: row.get(6)? })
             });
             entries?.collect()

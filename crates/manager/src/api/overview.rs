@@ -77,7 +77,10 @@ fn stream(report: &StreamReport, sink: Option<&SinkReport>, has_capture: bool) -
     let mut allowed = if has_capture { report.state.allowed_procedures() } else { Vec::new() };
     allowed.retain(|procedure| !report.has_lost_changes || !["START", "TEST"].contains(procedure));
     let parameters = report.parameters.iter().map(|parameter| {
-        json!({ "name": parameter.name, "value": parameter.value, "range": parameter.range, "is_default": parameter.is_default })
+        json!({
+            "name": parameter.name, "value": parameter.value, "range": parameter.range,
+            "is_default": parameter.is_default,
+        })
     });
     let filter = match report.filter {
         FilterSummary::All => Value::Null,

@@ -21,9 +21,8 @@ pub fn list(manager: &Manager, request: &Request) -> Result<Value> {
             "counters": table.counters,
         })
     };
-    Ok(
-        json!({ "tables": Vec::from_iter(tables.into_iter().map(describe)), "others": others, "journals": plan.journals }),
-    )
+    let tables = Vec::from_iter(tables.into_iter().map(describe));
+    Ok(json!({ "tables": tables, "others": others, "journals": plan.journals }))
 }
 
 #[derive(Deserialize)]

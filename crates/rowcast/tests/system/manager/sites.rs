@@ -148,7 +148,7 @@ fn a_large_tree_is_readable_whether_it_is_flat_or_has_distributors() {
         browser.emulate(width, "light");
         let drawn = format!(
             "import('./page/views/tree.js').then(({{ treePicture }}) => {{
-                const node = (id) => ({{ id, parent: id > 1 ? {parent} : null, name: null, pending: 999_000, last_contact: null }});
+                const node = (id) => ({{ id, parent: id > 1 ? {parent} : null, name: null, pending: 999_000 }});
                 document.querySelector('.view').append(treePicture(Array.from({{ length: 205 }}, (_, n) => node(n + 1))));
                 const isReadable = {IS_READABLE};
                 document.querySelector('.canvas').remove();
@@ -178,5 +178,6 @@ fn two_hundred_real_branches_are_all_drawn_and_can_be_searched() {
     }
     photograph(&browser, "sites-200");
     page.fill("Find a site", "site 249");
-    browser.wait_until("[...document.querySelectorAll('.tree .name')].map((it) => it.textContent).join() === 'hq,site 3,site 249'");
+    let names = "[...document.querySelectorAll('.tree .name')].map((it) => it.textContent).join()";
+    browser.wait_until(&format!("{names} === 'hq,site 3,site 249'"));
 }

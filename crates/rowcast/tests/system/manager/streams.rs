@@ -19,8 +19,11 @@ fn assert_offers(browser: &Browser, expected: &str) {
 #[test]
 fn a_stream_is_created_filtered_set_started_tested_watched_stopped_and_dropped() {
     let shop = SiteDb::postgres();
-    shop.run(r#"CREATE TABLE orders (id bigint PRIMARY KEY, status text); CREATE TABLE "Order, ""Lines""" (id int PRIMARY KEY);
-        CREATE TABLE visits (id int PRIMARY KEY)"#);
+    shop.run(
+        r#"CREATE TABLE orders (id bigint PRIMARY KEY, status text);
+        CREATE TABLE "Order, ""Lines""" (id int PRIMARY KEY);
+        CREATE TABLE visits (id int PRIMARY KEY)"#,
+    );
     shop.log_whole_rows("orders");
     let served = Served::with_sources(&[("shop", shop.url())]);
     wait_until_ready(&served);
