@@ -139,8 +139,12 @@ pub(crate) fn prepare(db: &mut dyn Database) -> Result<Vec<Finding>> {
     // Apart from the triggers, whose locks would keep the application waiting for the whole scan.
     while !is_seeded {
         is_seeded = change(db, Purpose::Manage, |db, site| {
-            let (plan, next) = (site.plan.clone(), site.identity.unseeded.pop_first());
-            next.and_then(|id| plan.table(id)).map_or(Ok(()), |table| seed(db, site, table))?;
+            let plan = site.plan.clone();
+            // Each transaction reads the whole plan, so a large one takes several tables at a time.
+            for _ in 0..plan.tables.len().div_ceil(100).max(1) {
+                let next = site.identity.unseeded.pop_first();
+                next.and_then(|id| plan.table(id)).map_or(Ok(()), |table| seed(db, site, table))?;
+            }
             Ok(site.identity.unseeded.is_empty())
         })?;
     }

@@ -70,3 +70,12 @@ fn a_file_that_is_missing_or_no_database_is_refused_and_left_alone() {
         .failed_with("not a SQLite database", "check the path");
     assert_eq!(std::fs::read_to_string(site.path()).unwrap(), text);
 }
+
+#[test]
+fn each_of_many_tables_brings_the_rows_that_it_had() {
+    let tables = Vec::from_iter((0..205).map(|number| format!("t{number}")));
+    let make = |table| format!("CREATE TABLE {table}(id INT PRIMARY KEY); INSERT INTO {table} VALUES (1);");
+    let pair = Pair::new(&tables.iter().map(make).collect::<String>());
+    let rows = Vec::from_iter(tables.iter().map(|table| format!("SELECT id FROM {table}")));
+    assert_eq!(pair.branch.lines(&rows.join(" UNION ALL ")).len(), tables.len());
+}
