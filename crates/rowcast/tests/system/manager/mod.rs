@@ -2,7 +2,7 @@
 
 mod access;
 mod conflicts;
-mod harness;
+pub mod harness;
 mod history;
 mod metrics;
 mod openapi;

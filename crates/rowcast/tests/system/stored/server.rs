@@ -1,4 +1,4 @@
-//! A server's catalog and change log, its sinks' positions, the state of a `tail`, and a SQLite source's journal.
+//! A server's catalog, audit trail and change log, its sinks' positions, the state of a `tail`, and a SQLite journal.
 
 use std::fs;
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::process::Command;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
+use crate::manager::harness::get;
 use crate::support::events::{changes, with_op};
 use crate::support::process::rowcast;
 use crate::support::server::Served;
@@ -63,6 +64,10 @@ pub fn open(sample: &Path) {
     assert_eq!(rows, [2, 3, 4].map(|id| json!({"id": id, "name": "чай"})));
     let parameter = "SELECT VALUE FROM DBA_YSTREAM_PARAMETERS WHERE SERVER_NAME = 'billing' AND PARAMETER = 'PARALLELISM'";
     assert_eq!(served.sql(parameter), [json!({"VALUE": "3"})]);
+    assert_eq!(
+        get(&served, "/v1/audit?search=sales")["entries"].as_array().unwrap().last().unwrap()["action"],
+        "create user"
+    );
     assert_eq!(ids(&tail(directory)), ALL_IDS[1..]);
     wait_until("the sinks have the last row", || delivered(directory).iter().all(|ids| ids.contains(&4)));
     assert_eq!(delivered(directory), [ALL_IDS, ALL_IDS]);
