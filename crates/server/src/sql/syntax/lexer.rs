@@ -124,9 +124,9 @@ impl<'a> Lexer<'a> {
     fn skip_blanks(&mut self) -> Result<bool> {
         let mut has_new_line = false;
         loop {
-            has_new_line |= self.take_while(|c| c.is_whitespace() || c == '\u{feff}').contains('\n');
+            has_new_line |= self.take_while(|c| c.is_whitespace() || c == '\u{feff}').contains(['\n', '\r']);
             if self.eat("--") {
-                self.take_while(|c| c != '\n');
+                self.take_while(|c| c != '\n' && c != '\r');
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
                 self.rest = comment.split_once("*/").ok_or_else(|| unclosed("comment", "*/"))?.1;
             } else {

@@ -27,6 +27,7 @@ fn every_way_to_write_a_call_means_the_same() {
         "EXEC DBMS_YSTREAM_ADM.STOP('one', TRUE);",
         "execute sys.dbms_ystream_adm.stop('one',true)",
         "\u{feff}Call \"DBMS_YSTREAM_ADM\" . \"STOP\" /* ; */ ( 'one' -- ;\n, True )",
+        "-- saved with CR alone\rEXEC DBMS_YSTREAM_ADM.STOP('one', TRUE)\r/\r",
         "BEGIN\r\n  DBMS_YSTREAM_ADM.STOP(force => TRUE, Server_Name => 'one');\r\n  NULL;\r\nEND;\r\n/\r\n",
         "call dbms_ystream_adm.stop($1::character varying(64), force := CAST(TRUE AS bool))",
         "select * from dbms_ystream_adm.stop($1, (true))  as result",

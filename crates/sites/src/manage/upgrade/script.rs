@@ -38,6 +38,14 @@ impl Script {
         }
         let (mut script, mut engine) = (Self { name: name.into(), ..Self::default() }, None);
         for (index, line) in text.trim_start_matches('\u{feff}').split_inclusive('\n').enumerate() {
+            // Engines differ on whether a comment ends there, so some would skip the statements after it.
+            if line.split_once("--").is_some_and(|(_, rest)| rest.trim_end().contains('\r')) {
+                return Err(Error::usage(format!(
+                    "line {} of {name} has a comment that ends with CR alone",
+                    index + 1
+                ))
+                .with_fix("save the script with LF or CRLF line ends"));
+            }
             let comment = line.trim().strip_prefix("--").unwrap_or_default().trim();
             let lower = comment.to_ascii_lowercase();
             let Some(directive) = lower.strip_prefix("rowcast:") else {
@@ -136,6 +144,7 @@ mod tests {
             ("-- rowcast:renames a b c\nA;", "line 1"),
             ("A;\n-- rowcast:engine oracle", "line 2"),
             ("-- nothing\n", "no statement"),
+            ("A; -- note\rB;\r", "CR alone"),
         ] {
             assert!(Script::parse("s.sql", text).unwrap_err().cause.contains(cause));
         }
