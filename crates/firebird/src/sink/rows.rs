@@ -43,7 +43,7 @@ impl Slot {
             time.replace_range(zone.min(point + 7 - TICK_MICROS.ilog10() as usize)..zone, "");
         }
         self.codec.encode(&value).ok_or_else(|| {
-            let fix = "give that column of the destination a type that holds the value";
+            let fix = rowcast_apply::CHOOSE_ANOTHER_TYPE;
             Failure::Refused(Error::failed(self.codec.cannot_hold(&value)).with_fix(fix))
         })
     }

@@ -195,7 +195,5 @@ impl Slot {
 }
 
 pub fn unfit(cause: String) -> Failure {
-    Failure::Refused(
-        Error::failed(cause).with_fix("give that column of the destination a type that holds the value"),
-    )
+    Failure::Refused(Error::failed(cause).with_fix(rowcast_apply::CHOOSE_ANOTHER_TYPE))
 }

@@ -54,9 +54,7 @@ impl Slot {
             None => {}
         }
         let cause = format!("the column {:?} cannot hold its value exactly", self.field.name);
-        Err(Trouble::Unfit(
-            Error::failed(cause).with_fix("give that column of the destination a type that holds the value"),
-        ))
+        Err(Trouble::Unfit(Error::failed(cause).with_fix(rowcast_apply::CHOOSE_ANOTHER_TYPE)))
     }
 }
 
