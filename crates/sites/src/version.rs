@@ -195,7 +195,8 @@ impl Version {
 
     /// After a restore, `old`'s counts may stand for two different writes, so they prove nothing.
     pub fn disown(&mut self, old: Writer, new: Writer) {
-        self.seen.retain(|mark| mark.writer != old);
+        // Not dropped: a neighbour that has beaten such a write would seem to know more than what follows here.
+        self.seen.iter_mut().filter(|mark| mark.writer == old).for_each(|mark| mark.writer = new);
         if self.mark.writer == old {
             let mark = Mark { writer: new, ..self.mark };
             self.birth = self.birth.map(|birth| if birth == self.mark { mark } else { birth });

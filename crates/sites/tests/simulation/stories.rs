@@ -14,10 +14,14 @@ const GENERATED: RowId = (Kind::Generated, 1);
 
 /// Site 1 is central. `parents` are those of sites 2, 3 and so on.
 fn tree_of(kind: Kind, parents: &[u32]) -> Tree {
+    tree_under(Policy::Latest, kind, parents)
+}
+
+fn tree_under(policy: Policy, kind: Kind, parents: &[u32]) -> Tree {
     let tree = Tree::default();
     tree.add_database(SiteId(1), None);
     tree.init(SiteId(1));
-    tree.add_tables(SiteId(1), &[kind], Policy::Latest);
+    tree.add_tables(SiteId(1), &[kind], policy);
     for (child, &parent) in (2..).zip(parents) {
         tree.add_database(SiteId(child), Some(SiteId(parent)));
         tree.join(SiteId(child));
@@ -326,4 +330,21 @@ fn an_insert_that_races_with_a_decision_for_no_row_is_a_conflict() {
     let is_kept = conflicts.values().any(|kept| loser_of(kept) == Some(racing));
     assert!(is_kept || tree.mark_at(1, contested) == Some(racing), "{conflicts:?}");
     assert!(conflicts.values().any(|kept| kept.kind == "conflict"), "{conflicts:?}");
+}
+
+#[test]
+fn a_write_that_a_restored_distributor_forgot_outlives_the_row_that_it_replaced() {
+    let mut tree = tree_under(Policy::Central, Kind::Shared, &[1, 2]);
+    tree.world.get().back_up(SiteId(2));
+    tree.write(1, Put(SHARED, None));
+    // By file, so that central hears nothing that would tell it of the restore.
+    let parcel = tree.export(SiteId(1), SiteId(2), Schedule::All).unwrap();
+    tree.import(&parcel);
+    let forgotten = tree.write(2, Put(SHARED, None));
+    tree.sync_up(3);
+    tree.restore(SiteId(2));
+    tree.write(2, Put(SHARED, None));
+    tree.sync_up(2);
+    tree.finish();
+    assert_eq!([1, 2, 3].map(|site| tree.mark_at(site, SHARED)), [Some(forgotten); 3]);
 }
