@@ -9,7 +9,7 @@ use rowcast_model::{Change, Position, Result, TableName, UnixMicros};
 use super::selector::{Selector, estimate};
 use crate::filter::StreamFilter;
 use crate::stream::Sent;
-use crate::{Instance, User};
+use crate::{Instance, StreamState, User};
 
 const MAX_CHANGES: usize = 100;
 const MAX_ROW_BYTES: usize = 64 << 10;
@@ -40,6 +40,13 @@ impl Instance {
     pub fn peek(&self, user: &User, name: &str, after: Option<Position>) -> Result<Peek> {
         let stream = self.stream(name, |stream| self.users.may_see(user, stream))?;
         self.users.require_reader(user, &stream)?;
+        // Who could not read it now, nor make a stream of their own, must not get its rows this way.
+        let is_off = matches!(stream.state.lock().record.state, StreamState::Created | StreamState::Stopped);
+        if is_off || self.require_no_sink(&stream).is_err() {
+            self.require_capture(user).map_err(|error| {
+                error.during(format_args!("the stream {name:?} is not started, or is a sink's"))
+            })?;
+        }
         let source = self.source(&stream.source)?;
         let (log, case) = (source.log()?, source.origin()?.naming.case);
         let [oldest, head] = [log.oldest(), log.head()].map(|unit| Position::end_of(log.id(), unit));

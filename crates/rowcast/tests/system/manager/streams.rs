@@ -4,7 +4,8 @@ use rowcast_testkit::Browser;
 use serde_json::{Value, json};
 
 use super::harness::{browse, each, get, inspect, log_in, wait_until_ready};
-use crate::http_port::harness::{Shop, inserted_ids};
+use crate::http_port::harness::{Shop, inserted_ids, start_stream};
+use crate::http_port::wire::{self, login};
 use crate::support::server::Served;
 use crate::support::tree::SiteDb;
 use crate::support::wait::wait_until;
@@ -112,4 +113,22 @@ fn a_peek_is_bounded_goes_on_from_its_position_and_leaves_the_reader_alone() {
         (shop.report("s", "APPLIED_POSITION"), shop.report("s", "STATUS")),
         (before, json!("RUNNING"))
     );
+}
+
+#[test]
+fn a_peek_gives_no_rows_to_a_user_who_could_not_read_them() {
+    let shop = Shop::open();
+    shop.sql("CREATE USER guest IDENTIFIED BY 'pw'; CALL DBMS_YSTREAM_ADM.CREATE('unstarted')");
+    start_stream(&shop, "adopted", "");
+    let sink = "[sinks.copy]\nsource = 'shop'\nstream = 'adopted'\nurl = 'file:copy.jsonl'";
+    shop.edit_config(|config| format!("{config}\n{sink}"));
+    shop.restart();
+    wait_until_ready(&shop);
+    let peek = |stream| wire::get(&shop, &format!("/v1/streams/{stream}/peek"), &login("guest", "pw"));
+    assert_eq!(peek("s").status, 200);
+    shop.sql("CALL DBMS_YSTREAM_ADM.STOP('s')");
+    for stream in ["s", "unstarted", "adopted"] {
+        peek(stream).assert_refused(403, "YSTREAM_CAPTURE");
+        assert!(get(&shop, &format!("/v1/streams/{stream}/peek"))["changes"].is_array());
+    }
 }
