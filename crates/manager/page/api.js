@@ -9,11 +9,13 @@ export class Refusal extends Error {
   }
 }
 
-let proof = "none";
+// The other half of a login. Unlike the cookie, no other port of this host gets it.
+const PROOF = "rowcast-proof";
+let proof = localStorage.getItem(PROOF) ?? "none";
 
 /** @param {Session} session */
 export function useSession(session) {
-  proof = session.proof ?? "none";
+  if (session.proof) localStorage.setItem(PROOF, (proof = session.proof));
 }
 
 /** A path whose parts are names that users chose. @type {(parts: TemplateStringsArray, ...names: string[]) => string} */

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::connection::Peer;
 use super::refusal::Refusal;
 use super::request::{JsonBody, header_text, json_body, require_json};
-use super::sessions::{LIFETIME, Session, Sessions, hash};
+use super::sessions::{LIFETIME, Secrets, Sessions};
 use super::throttle::Throttle;
 use super::{Port, blocking};
 
@@ -79,28 +79,22 @@ impl FromRequestParts<Port> for LoggedIn {
             let (port, Peer(address)) = (port.clone(), parts.extensions.get().copied().unwrap_or_default());
             return blocking(move || port.check_password(address, &name, &password).map(Self)).await;
         }
-        let Some((user, session)) = port.session(&parts.headers) else {
-            return Err(match proof {
-                Some(_) => {
-                    Refusal::needing_session(Error::failed("you are not logged in").with_fix("log in again"))
-                }
-                None => Refusal::new(StatusCode::UNAUTHORIZED, "this route needs a user and a password")
-                    .with_fix("use Basic authentication, as in curl -u USER"),
-            });
+        let Some(proof) = proof else {
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, "this route needs a user and a password")
+                .with_fix("use Basic authentication, as in curl -u USER"));
         };
-        if !parts.method.is_safe() && proof.map(hash) != Some(hash(&session.proof)) {
-            return Err(Refusal::new(StatusCode::FORBIDDEN, "the request lacks its session's proof")
-                .with_fix("reload the page; or, from a program, use Basic authentication"));
-        }
-        Ok(Self(user))
+        port.session_user(&parts.headers, proof).map(Self).ok_or_else(|| {
+            Refusal::needing_session(Error::failed("you are not logged in").with_fix("log in again"))
+        })
     }
 }
 
 impl Port {
-    fn session(&self, headers: &HeaderMap) -> Option<(User, Session)> {
-        let session = self.logins.sessions.lock().find(self.logins.cookie(headers)?, Instant::now())?;
+    fn session_user(&self, headers: &HeaderMap, proof: &str) -> Option<User> {
+        let session =
+            self.logins.sessions.lock().find(self.logins.cookie(headers)?, proof, Instant::now())?;
         let (user, secret) = self.instance.scram_secret(&session.user);
-        Some((user.filter(|_| secret.salt == session.salt)?, session))
+        user.filter(|_| secret.salt == session.salt)
     }
 
     fn check_password(&self, address: IpAddr, name: &str, password: &str) -> Result<User, Refusal> {
@@ -135,12 +129,12 @@ impl Port {
         self.instance.audit.record(&deed, error);
     }
 
-    fn describe(&self, user: &User, session: Option<&Session>) -> Json<Value> {
+    fn describe(&self, user: &User, proof: Option<&str>) -> Json<Value> {
         Json(json!({
             "user": user.name(),
             "is_admin": user.is_admin(),
             "has_capture": self.instance.require_capture(user).is_ok(),
-            "proof": session.map(|session| &session.proof),
+            "proof": proof,
             "instance": self.instance.name(),
             "version": env!("CARGO_PKG_VERSION"),
         }))
@@ -211,17 +205,17 @@ pub async fn log_in(
                     Refusal::needing_session(error.with_fix("log in with a password"))
                 })?,
         };
-        let (cookie, session) = port.logins.sessions.lock().open(user.name(), secret.salt, Instant::now())?;
+        let Secrets { cookie, proof } =
+            port.logins.sessions.lock().open(user.name(), secret.salt, Instant::now())?;
         port.note_login(user.name(), address, None);
-        Ok((port.logins.set_cookie(&cookie, LIFETIME.as_secs()), port.describe(&user, Some(&session)))
+        Ok((port.logins.set_cookie(&cookie, LIFETIME.as_secs()), port.describe(&user, Some(&proof)))
             .into_response())
     })
     .await
 }
 
-pub async fn who(State(port): State<Port>, LoggedIn(user): LoggedIn, headers: HeaderMap) -> Json<Value> {
-    let session = port.session(&headers).filter(|(owner, _)| *owner == user);
-    port.describe(&user, session.as_ref().map(|(_, session)| session))
+pub async fn who(State(port): State<Port>, LoggedIn(user): LoggedIn) -> Json<Value> {
+    port.describe(&user, None)
 }
 
 pub async fn log_out(

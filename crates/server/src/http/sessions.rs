@@ -17,9 +17,16 @@ pub struct Session {
     pub user: String,
     /// Of the user's password then. It changes with the password, and with a new user of that name.
     pub salt: Vec<u8>,
-    /// The page sends it back in a header, which a form of another page cannot.
-    pub proof: String,
+    proof: Vec<u8>,
     ends: Instant,
+}
+
+/// A request needs both.
+pub struct Secrets {
+    /// No script can read it, but a browser sends it to every port of the host.
+    pub cookie: String,
+    /// Only the page can read it, and sends it in a header.
+    pub proof: String,
 }
 
 /// Secrets are kept as their hashes, so that the time of a comparison tells nothing of them.
@@ -29,7 +36,7 @@ pub struct Sessions {
     ticket: Option<(Vec<u8>, Instant)>,
 }
 
-pub fn hash(secret: &str) -> Vec<u8> {
+fn hash(secret: &str) -> Vec<u8> {
     digest(&SHA256, secret.as_bytes()).as_ref().to_vec()
 }
 
@@ -40,22 +47,24 @@ fn new_secret() -> Result<String> {
 }
 
 impl Sessions {
-    /// Returns the cookie's value too.
-    pub fn open(&mut self, user: &str, salt: Vec<u8>, now: Instant) -> Result<(String, Session)> {
+    pub fn open(&mut self, user: &str, salt: Vec<u8>, now: Instant) -> Result<Secrets> {
         self.open.retain(|_, session| now < session.ends);
         let own = || self.open.iter().filter(|(_, session)| session.user == user);
         let oldest = own().min_by_key(|(_, session)| session.ends).map(|(key, _)| key.clone());
         if let Some(oldest) = oldest.filter(|_| own().count() >= SESSIONS_OF_A_USER) {
             self.open.remove(&oldest);
         }
-        let (cookie, session) =
-            (new_secret()?, Session { user: user.into(), salt, proof: new_secret()?, ends: now + LIFETIME });
-        self.open.insert(hash(&cookie), session.clone());
-        Ok((cookie, session))
+        let (cookie, proof) = (new_secret()?, new_secret()?);
+        let session = Session { user: user.into(), salt, proof: hash(&proof), ends: now + LIFETIME };
+        self.open.insert(hash(&cookie), session);
+        Ok(Secrets { cookie, proof })
     }
 
-    pub fn find(&self, cookie: &str, now: Instant) -> Option<Session> {
-        self.open.get(&hash(cookie)).filter(|session| now < session.ends).cloned()
+    pub fn find(&self, cookie: &str, proof: &str, now: Instant) -> Option<Session> {
+        self.open
+            .get(&hash(cookie))
+            .filter(|session| now < session.ends && session.proof == hash(proof))
+            .cloned()
     }
 
     pub fn close(&mut self, cookie: &str) {
@@ -81,8 +90,9 @@ mod tests {
     #[test]
     fn sessions_and_tickets_run_out() {
         let (mut sessions, now) = (Sessions::default(), Instant::now());
-        let (cookie, _) = sessions.open("ann", Vec::new(), now).unwrap();
-        assert!(sessions.find(&cookie, now).is_some() && sessions.find(&cookie, now + LIFETIME).is_none());
+        let Secrets { cookie, proof } = sessions.open("ann", Vec::new(), now).unwrap();
+        assert!(sessions.find(&cookie, &proof, now).is_some());
+        assert!(sessions.find(&cookie, &proof, now + LIFETIME).is_none());
         let ticket = sessions.issue_ticket(now).unwrap();
         assert!(!sessions.redeem("guess", now) && !sessions.redeem(&ticket, now + TICKET_LIFETIME));
         assert!(sessions.redeem(&ticket, now) && !sessions.redeem(&ticket, now));
@@ -91,10 +101,10 @@ mod tests {
     #[test]
     fn many_logins_end_only_that_users_oldest_session() {
         let (mut sessions, now) = (Sessions::default(), Instant::now());
-        let [anns, bobs] = ["ann", "bob"].map(|user| sessions.open(user, Vec::new(), now).unwrap().0);
+        let [anns, bobs] = ["ann", "bob"].map(|user| sessions.open(user, Vec::new(), now).unwrap());
         for _ in 0..SESSIONS_OF_A_USER {
             sessions.open("bob", Vec::new(), now + Duration::from_secs(1)).unwrap();
         }
-        assert!(sessions.find(&anns, now).is_some() && sessions.find(&bobs, now).is_none());
+        assert_eq!([anns, bobs].map(|it| sessions.find(&it.cookie, &it.proof, now).is_some()), [true, false]);
     }
 }

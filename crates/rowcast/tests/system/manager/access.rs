@@ -78,8 +78,9 @@ fn a_session_is_kept_from_scripts_and_ends_with_a_logout_or_a_new_password() {
     let malformed = post(&shop, "/v1/login", JSON, r#"{"user": 1, "password": "hunter2"}"#);
     assert!(!malformed.assert_refused(400, "user and password").body.contains("hunter2"));
 
-    let [(first, proof), (second, _)] = [(); 2].map(|()| session(&shop, "sales", "pw"));
-    assert_eq!(post(&shop, "/v1/logout", &(first.clone() + &proof), "").status, 200);
+    let [first, second] =
+        [(); 2].map(|()| session(&shop, "sales", "pw")).map(|(cookie, proof)| cookie + &proof);
+    assert_eq!(post(&shop, "/v1/logout", &first, "").status, 200);
     assert_eq!([&first, &second].map(|cookie| get(&shop, "/v1/session", cookie).status), [401, 200]);
     shop.sql("ALTER USER sales IDENTIFIED BY 'new'");
     assert_eq!(get(&shop, "/v1/session", &second).status, 401);
@@ -115,8 +116,8 @@ fn a_forged_post_fails_even_with_the_cookie() {
         (session(&shop, "admin", ADMIN_PASSWORD), session(&shop, "admin", ADMIN_PASSWORD));
     let whole = format!("{cookie}{proof}{JSON}");
     for target in ["/v1/sql", "/v1/sites/hq/sync", "/v1/streams/s/ack", "/v1/logout"] {
-        post(&shop, target, &format!("{cookie}{JSON}"), SQL).assert_refused(403, "proof");
-        post(&shop, target, &format!("{cookie}{other_proof}{JSON}"), SQL).assert_refused(403, "proof");
+        post(&shop, target, &format!("{cookie}{JSON}"), SQL).assert_refused(401, "password");
+        post(&shop, target, &format!("{cookie}{other_proof}{JSON}"), SQL).assert_refused(401, "log in");
         for foreign in ["Origin: https://other.test\r\n", "Sec-Fetch-Site: cross-site\r\n"] {
             post(&shop, target, &(whole.clone() + foreign), SQL).assert_refused(403, "another site");
         }
@@ -131,6 +132,16 @@ fn a_forged_post_fails_even_with_the_cookie() {
     assert_eq!(shop.report("s", "STATUS"), "STARTED");
     assert_eq!(post(&shop, "/v1/sql", &whole, SQL).status, 200);
     assert_eq!(shop.report("s", "STATUS"), "STOPPED");
+}
+
+#[test]
+fn the_cookie_alone_reads_nothing_as_other_ports_of_the_host_get_it_too() {
+    let shop = Shop::open();
+    let (cookie, proof) = session(&shop, "admin", ADMIN_PASSWORD);
+    for target in ["/v1/session", "/v1/audit", "/v1/streams/s/peek", "/v1/streams/s/events"] {
+        assert_eq!([&cookie, &proof].map(|half| get(&shop, target, half).status), [401; 2], "{target}");
+    }
+    assert_eq!(get(&shop, "/v1/session", &(cookie + &proof)).json()["user"], "admin");
 }
 
 #[test]
@@ -154,7 +165,7 @@ fn every_answer_has_a_strict_content_security_policy() {
 fn ten_wrong_passwords_close_that_user_s_logins_and_leave_the_rest() {
     let served = Served::with_config("");
     served.sql("CREATE USER ann IDENTIFIED BY 'pw'");
-    let (cookie, _) = session(&served, "ann", "pw");
+    let (cookie, proof) = session(&served, "ann", "pw");
     for _ in 0..5 {
         logging_in(&served, "ann", "guess").assert_refused(401, "password");
         get(&served, "/v1/overview", &login("ANN", "guess")).assert_refused(401, "password");
@@ -162,7 +173,10 @@ fn ten_wrong_passwords_close_that_user_s_logins_and_leave_the_rest() {
     for right in [logging_in(&served, "ann", "pw"), get(&served, "/v1/overview", &login("ann", "pw"))] {
         assert_eq!(right.assert_refused(429, "wait a minute").header("retry-after"), Some("60"));
     }
-    assert_eq!([cookie, admin()].map(|headers| get(&served, "/v1/overview", &headers).status), [200; 2]);
+    assert_eq!(
+        [cookie + &proof, admin()].map(|headers| get(&served, "/v1/overview", &headers).status),
+        [200; 2]
+    );
 }
 
 #[test]

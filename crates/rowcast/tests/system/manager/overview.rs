@@ -21,7 +21,9 @@ fn the_link_that_quickstart_prints_logs_in_once() {
     let page = browser.page().shows("Everything is flowing").shows("1 source · 2 streams · 4 sites");
     assert_eq!(browser.run("[location.hash, document.cookie]"), json!(["#/", ""]));
 
-    page.activate("Log out").shows("Password");
+    browser.open("about:blank");
+    browser.open(link.split('#').next().unwrap());
+    page.shows("Everything is flowing").activate("Log out").shows("Password");
     browser.open(link);
     page.shows("This link has been used");
 }
