@@ -108,11 +108,17 @@ impl Port {
         match outcome {
             _ if is_closed(&throttle) => Err(Refusal::too_many_logins()),
             Err(error) if error.kind == ErrorKind::Denied => {
-                throttle.note_failure(address, name, Instant::now());
+                let is_new = throttle.note_failure(address, name, password, Instant::now());
                 drop(throttle);
-                // What is no user's name may be a password in the wrong field.
-                let user = self.instance.scram_secret(name).0;
-                self.note_login(user.as_ref().map_or("(unknown)", User::name), address, Some(&error.cause));
+                if is_new {
+                    // What is no user's name may be a password in the wrong field.
+                    let user = self.instance.scram_secret(name).0;
+                    self.note_login(
+                        user.as_ref().map_or("(unknown)", User::name),
+                        address,
+                        Some(&error.cause),
+                    );
+                }
                 Err(Refusal::with_status(StatusCode::UNAUTHORIZED, error))
             }
             outcome => Ok(outcome?),

@@ -166,9 +166,9 @@ fn ten_wrong_passwords_close_that_user_s_logins_and_leave_the_rest() {
     let served = Served::with_config("");
     served.sql("CREATE USER ann IDENTIFIED BY 'pw'");
     let (cookie, proof) = session(&served, "ann", "pw");
-    for _ in 0..5 {
-        logging_in(&served, "ann", "guess").assert_refused(401, "password");
-        get(&served, "/v1/overview", &login("ANN", "guess")).assert_refused(401, "password");
+    for guess in ["a", "b", "c", "d", "e"] {
+        logging_in(&served, "ann", guess).assert_refused(401, "password");
+        get(&served, "/v1/overview", &login("ANN", &guess.repeat(2))).assert_refused(401, "password");
     }
     for right in [logging_in(&served, "ann", "pw"), get(&served, "/v1/overview", &login("ann", "pw"))] {
         assert_eq!(right.assert_refused(429, "wait a minute").header("retry-after"), Some("60"));
@@ -177,6 +177,15 @@ fn ten_wrong_passwords_close_that_user_s_logins_and_leave_the_rest() {
         [cookie + &proof, admin()].map(|headers| get(&served, "/v1/overview", &headers).status),
         [200; 2]
     );
+}
+
+#[test]
+fn a_program_that_retries_with_an_old_password_shuts_nobody_out() {
+    let served = Served::with_config("");
+    for _ in 0..11 {
+        get(&served, "/v1/overview", &login("admin", "old")).assert_refused(401, "password");
+    }
+    assert_eq!(each(&harness::get(&served, "/v1/audit")["entries"], "action"), json!(["log in"]));
 }
 
 #[test]
