@@ -12,8 +12,7 @@ use rusqlite::{Connection, params};
 use crate::catalog::private_file;
 
 const VERSION: i64 = 1;
-/// Of each outcome, so that refusals cannot push out what was done.
-const KEPT_ENTRIES: i64 = 100_000;
+const KEPT_ENTRIES: i64 = 200_000;
 const TRIM_EVERY: i64 = 1000;
 const MAX_TEXT_CHARS: usize = 1000;
 
@@ -117,10 +116,13 @@ impl Audit {
     }
 }
 
+/// Takes from the largest group of one user and one outcome, so that nobody can push out what another did,
+/// and refusals cannot push out what was done.
 fn trim(connection: &Connection, kept: i64) -> rusqlite::Result<()> {
-    let sql = "DELETE FROM entries WHERE (error ISNULL) = ?1
-               AND id <= (SELECT id FROM entries WHERE (error ISNULL) = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)";
-    [true, false].iter().try_for_each(|is_done| connection.execute(sql, params![is_done, kept]).map(drop))
+    let sql = "DELETE FROM entries WHERE id IN (SELECT id FROM entries
+               WHERE (user, error ISNULL) = (SELECT user, error ISNULL FROM entries GROUP BY 1, 2 ORDER BY count(*) DESC)
+               ORDER BY id LIMIT max((SELECT count(*) FROM entries) - ?1, 0))";
+    connection.execute(sql, [kept]).map(drop)
 }
 
 #[cfg(test)]
@@ -134,9 +136,23 @@ mod tests {
         for error in [None, Some("a"), Some("b"), Some("c")] {
             audit.record(&Deed::default(), error);
         }
-        audit.with(|connection| trim(connection, 2)).unwrap();
+        audit.with(|connection| trim(connection, 3)).unwrap();
         let errors = audit.entries("", i64::MAX, 10).unwrap().into_iter().map(|entry| entry.error);
         assert_eq!(errors.collect::<Vec<_>>(), [Some("c".into()), Some("b".into()), None]);
+    }
+
+    #[test]
+    fn one_user_does_not_push_out_what_another_did() {
+        let directory = tempfile::tempdir().unwrap();
+        let audit = Audit::new(directory.path());
+        for user in ["admin", "guest", "guest", "guest"] {
+            audit.record(&Deed { user: user.into(), ..Deed::default() }, None);
+        }
+        for (kept, expected) in [(9, &[4, 3, 2, 1][..]), (2, &[4, 1])] {
+            audit.with(|connection| trim(connection, kept)).unwrap();
+            let entries = audit.entries("", i64::MAX, 10).unwrap();
+            assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.id)), expected);
+        }
     }
 
     #[test]
