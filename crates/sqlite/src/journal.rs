@@ -86,6 +86,15 @@ pub fn end(database: &Database) -> Outcome<i64> {
     database.value("SELECT coalesce(max(id), 0) FROM main.rowcast_journal", [])
 }
 
+/// Beyond 1,000 pages it is scaled up from those, as without WAL writers would wait for a walk over all.
+pub fn size_bytes(database: &Database) -> Outcome<Option<u64>> {
+    let sql = "SELECT CAST(sum(pgsize) * iif(count(*) < ?1, 1,
+                   ((SELECT max(id) FROM main.rowcast_journal) - (SELECT min(id) FROM main.rowcast_journal) + 1.0)
+                   / max(sum(iif(pagetype = 'leaf', ncell, 0)), 1)) AS INTEGER)
+               FROM (SELECT pgsize, pagetype, ncell FROM dbstat('main') WHERE name = 'rowcast_journal' LIMIT ?1)";
+    Ok(database.value::<Option<i64>>(sql, [1000])?.map(i64::unsigned_abs))
+}
+
 /// A place in the journal, with proof that it is still the same journal: a database that was restored
 /// from a backup has no row there, or another.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -222,4 +231,31 @@ fn unix_time(julian_day: f64) -> UnixMicros {
 pub fn value_of_entry(place: usize) -> String {
     let (row, column) = (place / VALUES_PER_ROW, place % VALUES_PER_ROW);
     format!("(SELECT c{column} FROM main.rowcast_journal WHERE id = ?1 + {row})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_size_of_a_large_journal_is_told_from_its_first_pages() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let database = Database::open(file.path()).ok().unwrap();
+        database.execute_batch("CREATE TABLE rowcast_journal(id INTEGER PRIMARY KEY, c0)").unwrap();
+        for (rows, bytes) in [(10, 100), (100_000, 100), (1000, 10_000), (300, 100_000)] {
+            let fill = format!(
+                "DELETE FROM rowcast_journal;
+                 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+                 INSERT INTO rowcast_journal SELECT 500 + i, zeroblob({bytes}) FROM n"
+            );
+            database.execute_batch(&fill).unwrap();
+            let exact = "SELECT pgsize FROM dbstat('main', 1) WHERE name = 'rowcast_journal'";
+            let exact = database.value::<f64>(exact, []).ok().unwrap();
+            let ratio = size_bytes(&database).ok().flatten().unwrap() as f64 / exact;
+            assert!((0.8..1.25).contains(&ratio), "{ratio} for {rows} rows of {bytes} bytes");
+        }
+        let before = size_bytes(&database).ok().flatten();
+        database.execute_batch("UPDATE rowcast_journal SET c0 = zeroblob(1000000) WHERE id = 800").unwrap();
+        assert_eq!(size_bytes(&database).ok().flatten(), before);
+    }
 }

@@ -6,7 +6,7 @@ use rowcast_model::{FilterLists, LogId, Result, Scn};
 use crate::database::{Database, Patience};
 use crate::readers::Reader;
 use crate::session::SqliteSession;
-use crate::{check, objects, schema, sink};
+use crate::{check, journal, objects, schema, sink};
 
 /// A SQLite file that another program writes.
 pub struct SqliteSource {
@@ -37,9 +37,9 @@ impl Source for SqliteSource {
     }
 
     fn held_bytes(&self, _log: LogId) -> Result<Option<u64>> {
-        let sql = "SELECT pgsize FROM dbstat('main', 1) WHERE name = 'rowcast_journal'";
-        let bytes = Database::open(&self.path).and_then(|database| database.find::<i64>(sql, []));
-        Ok(bytes.map_err(|failure| failure.explain(&self.path))?.map(i64::unsigned_abs))
+        Database::open(&self.path)
+            .and_then(|database| journal::size_bytes(&database))
+            .map_err(|failure| failure.explain(&self.path))
     }
 
     fn check(&self, filter: &FilterLists) -> Result<Vec<Finding>> {
