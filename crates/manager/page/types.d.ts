@@ -44,7 +44,7 @@ interface Holder { id: number; state: string }
 interface RowHistory { site: number; row: Cell[] | null; changes: JournalChange[]; has_more: boolean; neighbours: Holder[]; copies: Holder[] }
 interface Conflict {
   id: number; table: string; replid: string; key: string[] | null; kind: string; status: string; reason: string; found: string;
-  winner_site: number; loser_site: number; has_row: boolean; loser_is_delete: boolean; columns: Pair[];
+  winner_site: number; loser_site: number; has_row: boolean; loser_is_delete: boolean; columns: Pair[]; fingerprint: string;
 }
 interface AuditEntry { id: number; time: string; user: string; action: string; target: string; detail: string; error: string | null }
 

@@ -33,8 +33,19 @@ pub fn conflicts(db: &mut dyn Database, visit: &mut dyn FnMut(Conflict) -> Resul
 }
 
 pub fn resolve(db: &mut dyn Database, id: i64, keep: Keep) -> Result<()> {
+    resolve_if(db, id, keep, |_, _| Ok(()))
+}
+
+/// `check` sees what the decision sees. A write after that is concurrent with it, and so is not lost.
+pub(crate) fn resolve_if(
+    db: &mut dyn Database,
+    id: i64,
+    keep: Keep,
+    check: impl Fn(&mut dyn Database, &Site) -> Result<()>,
+) -> Result<()> {
     prepare(db)?;
     let (plan, mut decision, arrivals) = change(db, Purpose::Send, |db, site| {
+        check(db, site)?;
         let (decision, arrivals) = decide(db, site, id, keep)?;
         Ok((site.plan.clone(), decision, arrivals))
     })?;
@@ -48,7 +59,7 @@ pub fn resolve(db: &mut dyn Database, id: i64, keep: Keep) -> Result<()> {
     parked::retry(db).map(drop)
 }
 
-fn find(db: &mut dyn Database, id: i64) -> Result<Option<Conflict>> {
+pub(crate) fn find(db: &mut dyn Database, id: i64) -> Result<Option<Conflict>> {
     let mut found = None;
     db.scan_conflicts(ConflictFilter::Id(id), &mut |record| {
         found = Some(record);

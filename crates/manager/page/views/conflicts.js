@@ -19,13 +19,14 @@ const STATUSES = {
 };
 
 /** @param {string} site @param {Conflict} conflict @param {() => Promise<void>} reload */
-function decisions(site, { id, status, table, replid }, reload) {
+function decisions(site, { id, status, table, replid, fingerprint }, reload) {
   /** @param {string} label @param {string} keep @param {string} effect */
   const decide = (label, keep, effect) => button(label, () =>
     openDialog({ title: `${table} ${replid}`, action: label }, h("p", {}, `${effect} Every other site follows as it syncs.`), async () => {
-      await post(path`sites/${site}/resolve`, { id, keep });
+      // Keeping the present row overwrites nothing, so it may go on changing.
+      const seen = keep === "loser" || status === "parked" ? fingerprint : null;
+      await post(path`sites/${site}/resolve`, { id, keep, fingerprint: seen }).finally(reload);
       toast("good", { message: `number ${id} is resolved` });
-      await reload();
       document.querySelector("main")?.focus({ preventScroll: true });
     }));
   if (status === "parked") {
@@ -33,7 +34,7 @@ function decisions(site, { id, status, table, replid }, reload) {
       decide("Apply it", "loser", "The parked change is written here, if it breaks no constraint now.")];
   }
   return status !== "resolved" && [decide("Keep the present row", "winner", "The row stays as it is here."),
-    decide("Keep the other version", "loser", "The version that lost replaces the row.")];
+    decide("Keep the other version", "loser", "The version that lost replaces the row; in a merged row, only the columns that lost.")];
 }
 
 /** @param {string} site @param {Conflict} conflict @param {() => Promise<void>} reload */

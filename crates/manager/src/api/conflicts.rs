@@ -2,7 +2,7 @@
 
 use rowcast_model::{Error, Result, UnixMicros};
 use rowcast_sites::Keep;
-use rowcast_sites::inspect::{CONFLICT_STATUSES, Dispute, disputes, retry_parked};
+use rowcast_sites::inspect::{CONFLICT_STATUSES, Dispute, disputes, resolve_as_seen, retry_parked};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -24,13 +24,14 @@ pub fn list(manager: &Manager, request: &Request) -> Result<Value> {
     Ok(json!({ "next": found.get(PAGE - 1).map(|last| &last["id"]), "conflicts": found }))
 }
 
-fn describe(Dispute { record, key, present_row }: Dispute) -> Value {
+fn describe(dispute: Dispute) -> Value {
+    let (fingerprint, Dispute { record, key, present_row }) = (dispute.fingerprint(), dispute);
     let (winner, loser) = (Cells::parse(present_row.as_deref()), Cells::parse(record.loser_row.as_deref()));
     json!({
         "id": record.id, "table": record.table_name, "replid": record.replid, "key": key, "kind": record.kind,
         "status": record.status, "reason": record.reason, "found": time_text(UnixMicros(record.found_micros)),
         "winner_site": record.winner_site, "loser_site": record.loser_site, "has_row": present_row.is_some(),
-        "loser_is_delete": record.loser_row.is_none(), "columns": winner.beside(&loser),
+        "loser_is_delete": record.loser_row.is_none(), "columns": winner.beside(&loser), "fingerprint": fingerprint,
     })
 }
 
@@ -46,15 +47,18 @@ enum Side {
 struct Decision {
     id: i64,
     keep: Side,
+    fingerprint: Option<String>,
 }
 
 pub fn resolve(manager: &Manager, request: &Request) -> Result<Value> {
-    let Decision { id, keep } = request.body()?;
+    let Decision { id, keep, fingerprint } = request.body()?;
     let keep = match keep {
         Side::Winner => Keep::Winner,
         Side::Loser => Keep::Loser,
     };
-    manager.site(&request.name)?.with(Link::Own, |db| rowcast_sites::resolve(db, id, keep))?;
+    manager
+        .site(&request.name)?
+        .with(Link::Own, |db| resolve_as_seen(db, id, keep, fingerprint.as_deref()))?;
     Ok(json!({ "id": id }))
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rowcast_model::{Error, ErrorKind, Result};
 
-pub use self::disputes::{CONFLICT_STATUSES, Dispute, disputes, retry_parked};
+pub use self::disputes::{CONFLICT_STATUSES, Dispute, disputes, resolve_as_seen, retry_parked};
 pub use self::history::{Possession, RowHistory, Sighting, recent_changes, row_history, row_now};
 pub use self::survey::{Survey, survey};
 use crate::engine::{Database, Lookup};

@@ -32,6 +32,12 @@ fn either_version_is_kept_and_a_parked_change_is_retried_or_discarded() {
 
     page.activate("Open").shows("name (differs) a of store a of hq");
     inspect(&browser, "conflicts");
+    hq.run("UPDATE items SET name = 'not shown yet' WHERE id = 1");
+    let loser = "Keep the other version";
+    browser.region("items 1").activate(loser).dialog("items 1").activate(loser);
+    page.shows("has changed since it was shown")
+        .submit("Cancel")
+        .shows("name (differs) not shown yet a of hq");
     for (row, decision) in [("items 1", "Keep the other version"), ("items 2", "Keep the present row")] {
         browser.region(row).activate(decision).dialog(row).submit(decision);
     }
