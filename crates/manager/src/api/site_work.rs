@@ -145,10 +145,18 @@ fn compare(
     }
     let names = match &options.tables {
         Some(names) => names.clone(),
-        None => inspect::tables(b)?.0.tables.iter().map(|table| table.name().into()).collect(),
+        None => {
+            // A site that is behind lacks the newest tables in its plan too.
+            let (a, b) = (inspect::tables(a)?.0, inspect::tables(b)?.0);
+            let later = if a.version > b.version { a } else { b };
+            later.tables.iter().map(|table| table.name().into()).collect()
+        }
     };
+    if names.is_empty() {
+        return rowcast_sites::verify(a, b, options);
+    }
     let mut whole = VerifyReport::default();
-    for part in names.chunks(names.len().div_ceil(VERIFY_PARTS).max(1)) {
+    for part in names.chunks(names.len().div_ceil(VERIFY_PARTS)) {
         progress(whole.tables.len(), names.len());
         let report =
             rowcast_sites::verify(a, b, &VerifyOptions { tables: Some(part.to_vec()), repair: false })?;

@@ -122,6 +122,9 @@ fn the_api_runs_each_job_and_says_what_is_wrong_with_a_request() {
         try_post(&served, &format!("/v1/sites/{route}"), body).assert_refused(status, words);
     }
     run_job(&served, "hq", "add-tables", json!({ "tables": ["photos", "visits"] }));
+    assert_eq!(run_job(&served, "store", "verify", json!({}))["equal"], false);
+    let of_none = run_job(&served, "store", "verify", json!({ "tables": [] }));
+    assert_eq!(of_none["findings"][1]["message"], "there is no table to compare");
     let script = json!({ "name": "price", "sql": "ALTER TABLE items ADD price int" });
     assert_eq!(run_job(&served, "hq", "upgrade", script)["schema_version"], 1);
     assert_eq!(run_job(&served, "store", "sync", json!({}))["down"]["received"], 2);
