@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use rowcast_model::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
@@ -207,20 +207,37 @@ impl Site {
     }
 }
 
+/// A plan's text, and what that parses to.
+type Parsed = (String, Arc<Plan>);
+
 thread_local! {
     /// Every transaction reads the plan, which is large and seldom changes.
-    static LAST_PLAN: RefCell<Option<(String, Arc<Plan>)>> = const { RefCell::new(None) };
+    static LAST_PLAN: RefCell<Option<Arc<Parsed>>> = const { RefCell::new(None) };
 }
+
+/// Those of all threads, so that a server holds one copy of a plan however many threads work on it.
+static LAST_PLANS: Mutex<Vec<Weak<Parsed>>> = Mutex::new(Vec::new());
 
 fn parse_plan(note: &str) -> Result<Arc<Plan>> {
     LAST_PLAN.with_borrow_mut(|last| match last {
-        Some((text, plan)) if text == note => Ok(plan.clone()),
-        _ => Ok(last.insert((note.to_owned(), Arc::new(parse_note(PLAN, note)?))).1.clone()),
+        Some(parsed) if parsed.0 == note => Ok(parsed.1.clone()),
+        _ => Ok(last.insert(shared_plan(note)?).1.clone()),
     })
 }
 
+fn shared_plan(note: &str) -> Result<Arc<Parsed>> {
+    let mut all = LAST_PLANS.lock().unwrap_or_else(PoisonError::into_inner);
+    all.retain(|parsed| parsed.strong_count() > 0);
+    if let Some(parsed) = all.iter().filter_map(Weak::upgrade).find(|parsed| parsed.0 == note) {
+        return Ok(parsed);
+    }
+    let parsed = Arc::new((note.to_owned(), Arc::new(parse_note(PLAN, note)?)));
+    all.push(Arc::downgrade(&parsed));
+    Ok(parsed)
+}
+
 fn plan_text(plan: &Arc<Plan>) -> Result<String> {
-    LAST_PLAN.with_borrow(|last| match last {
+    LAST_PLAN.with_borrow(|last| match last.as_deref() {
         Some((text, parsed)) if Arc::ptr_eq(parsed, plan) => Ok(text.clone()),
         _ => note_text(&**plan),
     })
@@ -278,4 +295,19 @@ pub(crate) fn change<T>(
         let done = work(db, &mut site)?;
         site.save(db).map(|()| done)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_share_a_plan_until_the_last_has_left_it() {
+        let text = |token| note_text(&Plan { token, ..Plan::default() }).unwrap();
+        let own = parse_plan(&text(71)).unwrap();
+        let other = std::thread::spawn(move || parse_plan(&text(71))).join().unwrap().unwrap();
+        assert!(Arc::ptr_eq(&own, &other));
+        assert_eq!(parse_plan(&text(72)).unwrap().token, 72);
+        assert_eq!(Arc::strong_count(&own), 2);
+    }
 }
