@@ -6,8 +6,11 @@ import { searchBox } from "./forms.js";
 
 const MAX_SHOWN = 100;
 
-/** @template T @param {string} legend @param {T[]} items @param {(item: T) => string} labelOf */
-export function picker(legend, items, labelOf) {
+/**
+ * "Pick all" passes over an item that `coversOthers`, as that would undo a table's being unticked afterwards.
+ * @template T @param {string} legend @param {T[]} items @param {(item: T) => string} labelOf @param {(item: T) => boolean} coversOthers
+ */
+export function picker(legend, items, labelOf, coversOthers = () => false) {
   /** @type {Set<T>} */
   const chosen = new Set();
   const [list, summary] = [h("ul"), h("small", { class: "muted", "aria-live": "polite" })];
@@ -43,7 +46,8 @@ export function picker(legend, items, labelOf) {
     };
     return h("button", { type: "button", onclick }, label);
   }
-  const tools = h("div", { class: "row" }, search, forMatching("Pick all", (it) => chosen.add(it)), forMatching("Pick none", (it) => chosen.delete(it)));
+  const tools = h("div", { class: "row" }, search,
+    forMatching("Pick all", (it) => coversOthers(it) || chosen.add(it)), forMatching("Pick none", (it) => chosen.delete(it)));
   draw();
 
   function picked() {

@@ -52,7 +52,7 @@ async function sourcePicker(source) {
   /** @type {{tables: FilterEntry[]}} */
   const { tables } = await get(path`sources/${source}/tables`);
   const schemas = [...new Set(tables.map(({ schema }) => schema))].map((schema) => ({ schema, table: null }));
-  return picker("Tables", [...tables, ...schemas], entryText);
+  return picker("Tables", [...schemas, ...tables], entryText, ({ table }) => table === null);
 }
 
 export function create() {

@@ -34,6 +34,7 @@ fn a_stream_is_created_filtered_set_started_tested_watched_stopped_and_dropped()
     inspect(&browser, "streams-empty");
 
     page.activate("New stream").dialog("New stream").fill("Name", "billing").choose("Capture", "Only those");
+    page.activate("Pick all").shows("3 of 4 picked").activate("Pick none");
     page.fill("Search tables", "order")
         .lacks("visits")
         .activate("Pick all")
