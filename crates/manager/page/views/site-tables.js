@@ -46,7 +46,8 @@ function setPolicy(site, table) {
     field("Counters", input("counters", { value: table.counters.join(", ") }), "When merging: columns whose concurrent changes add up, with commas between them."),
   ];
   openDialog({ title: `Policy of ${table.name}`, action: "Save" }, body, (value) => {
-    const counters = value("counters").split(",").map((column) => [table.name, column.trim()]).filter(([, column]) => column);
+    const columns = value("policy") === "merge" ? value("counters").split(",") : [];
+    const counters = columns.map((column) => [table.name, column.trim()]).filter(([, column]) => column);
     return startJob(site, "add-tables", { tables: [table.name], policy: value("policy"), counters });
   });
 }

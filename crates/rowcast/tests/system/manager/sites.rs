@@ -37,10 +37,8 @@ fn tables_and_journals_are_added_and_reach_the_branch() {
     page.choose("In a conflict", "Central").submit("Add");
     tables.shows("visits Both ways By store Central wins Main");
     page.lacks("Running");
-    page.activate("Policy of items")
-        .dialog("Policy of items")
-        .choose("In a conflict", "A person")
-        .submit("Save");
+    page.activate("Policy of items").dialog("Policy of items").choose("In a conflict", "A person");
+    page.fill("Counters", "left from merging").submit("Save");
     tables.shows("items Both ways Every site A person decides");
     inspect(&browser, "site");
 
