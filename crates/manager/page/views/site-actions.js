@@ -45,15 +45,21 @@ export function verify(site) {
     (value) => startJob(site.name, "verify", { against: value("against") || null, repair: Boolean(value("repair")) }));
 }
 
-/** @param {Site} site */
-export function upgrade(site) {
-  const script = h("textarea", { name: "sql", rows: 8, required: true, spellcheck: "false", placeholder: "ALTER TABLE orders ADD discount INTEGER;" });
+/** The last script of each site, as its dialog has closed by the time that it fails. @type {Map<string, {name: string, sql: string}>} */
+const scripts = new Map();
+
+/** @param {Site} site @param {Job[]} jobs */
+export function upgrade(site, jobs) {
+  const failed = jobs.find(({ action }) => action === "upgrade")?.error ? scripts.get(site.name) : undefined;
+  const script = h("textarea", { name: "sql", rows: 8, required: true, spellcheck: "false", placeholder: "ALTER TABLE orders ADD discount INTEGER;" }, failed?.sql);
   const body = [
-    field("Name", input("name", { required: true, placeholder: "002-discount" })),
+    field("Name", input("name", { value: failed?.name, required: true, placeholder: "002-discount" })),
     field("Script", script, "It runs here now, and at every other site when that next syncs. It cannot be undone."),
   ];
-  openDialog({ title: "Upgrade every site", action: "Run the script", isDangerous: true }, body,
-    (value) => startJob(site.name, "upgrade", { name: value("name"), sql: value("sql") }));
+  openDialog({ title: "Upgrade every site", action: "Run the script", isDangerous: true }, body, (value) => {
+    scripts.set(site.name, { name: value("name"), sql: value("sql") });
+    return startJob(site.name, "upgrade", scripts.get(site.name));
+  });
 }
 
 /** Like `11, 100-199`. @param {string} text */

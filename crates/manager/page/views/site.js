@@ -11,12 +11,12 @@ import * as actions from "./site-actions.js";
 import { standingBadge } from "./site-list.js";
 import { tableCards } from "./site-tables.js";
 
-/** @param {Site} site */
-const tools = (site) => [
+/** @param {Site} site @param {Job[]} jobs */
+const tools = (site, jobs) => [
   site.can_sync && button("Sync now", () => actions.sync(site), "primary"),
   actions.counterparts(site).length > 0 && button("Verify", () => actions.verify(site)),
   button("Clean up", () => actions.cleanUp(site)),
-  site.facts?.is_central && button("Upgrade", () => actions.upgrade(site)),
+  site.facts?.is_central && button("Upgrade", () => actions.upgrade(site, jobs)),
   button("Tokens", () => actions.token(site)),
 ];
 
@@ -64,7 +64,7 @@ export function siteView(name) {
     if (!site) return [heading(name), h("div", { class: "card" }, empty("The config has no such site", h("a", { href: "#/sites" }, "See all sites")))];
     const place = site.facts && (site.facts.engine === "sqlite" ? `${engine(site.facts.engine)} ${site.facts.location}` : site.facts.location);
     return [
-      heading([name, node && standingBadge(node)], place, mayManage && site.facts && tools(site)),
+      heading([name, node && standingBadge(node)], place, mayManage && site.facts && tools(site, jobs)),
       problemsOf((problem) => problem.kind === "site" && problem.name === name),
       node && siteFacts(site, node),
       jobs.length > 0 && card("Jobs", jobList(jobs)),

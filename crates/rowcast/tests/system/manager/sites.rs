@@ -84,7 +84,10 @@ fn sync_cleanup_verify_upgrade_and_tokens_run_from_the_page() {
     assert_eq!(store.lines(ALL_ITEMS), ["1|tea", "2|unseen"]);
 
     page.activate("Sites").activate("hq").activate("Upgrade").dialog("Upgrade every site");
-    page.fill("Name", "price").fill("Script", "ALTER TABLE items ADD price int").submit("Run the script");
+    page.fill("Name", "price").fill("Script", "ALTER TABL items").submit("Run the script");
+    page.shows("Upgrade Failed").activate("Upgrade").dialog("Upgrade every site");
+    assert_eq!(browser.run("document.querySelector('textarea').value"), "ALTER TABL items");
+    page.fill("Script", "ALTER TABLE items ADD price int").submit("Run the script");
     page.shows("1 of 2 sites have schema version 1");
     run_job(&served, "store", "sync", json!({}));
     page.shows("2 of 2 sites have schema version 1");
