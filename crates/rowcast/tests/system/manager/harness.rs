@@ -19,6 +19,8 @@ pub const POSTGRES_ABOVE_SQLITE: Mix = Mix { upper: Engine::Postgres, lower: Eng
 const AXE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../manager/node_modules/axe-core/axe.min.js");
 const FIND_VIOLATIONS: &str = "axe.run({ resultTypes: ['violations'], preload: false }).then(({ violations }) =>
     violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`)))";
+const BROKEN_WORDS: &str = "[...document.querySelectorAll('.badge')]
+    .filter((it) => !it.textContent.includes(' ') && it.offsetHeight > 30).map((it) => it.textContent)";
 const WIDE: u32 = 1280;
 const NARROW: u32 = 375;
 
@@ -49,6 +51,7 @@ pub fn inspect(browser: &Browser, name: &str) {
         browser.emulate(width, scheme);
         browser.wait_for_paint();
         assert_eq!(browser.run(FIND_VIOLATIONS), json!([]), "{name}, {scheme}");
+        assert_eq!(browser.run(BROKEN_WORDS), json!([]), "{name} at {width}");
         assert_eq!(
             browser.run("document.documentElement.scrollWidth <= innerWidth"),
             true,
