@@ -21,8 +21,10 @@ pub fn list(manager: &Manager, request: &Request) -> Result<Value> {
             "counters": table.counters,
         })
     };
-    let tables = Vec::from_iter(tables.into_iter().map(describe));
-    Ok(json!({ "tables": tables, "others": others, "journals": plan.journals }))
+    // Within `json!`, the list would be copied.
+    let mut answer = json!({ "others": others, "journals": plan.journals });
+    answer["tables"] = tables.into_iter().map(describe).collect();
+    Ok(answer)
 }
 
 #[derive(Deserialize)]

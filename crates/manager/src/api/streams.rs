@@ -14,16 +14,17 @@ const MAX_FILTER_ENTRIES: usize = 100_000;
 pub fn source_tables(manager: &Manager, request: &Request) -> Result<Value> {
     let mut tables = manager.instance.source_tables(&request.name)?;
     tables.sort_unstable_by(|a, b| (&a.schema, &a.table).cmp(&(&b.schema, &b.table)));
-    Ok(
-        json!({ "tables": Vec::from_iter(tables.iter().map(|it| json!({ "schema": it.schema, "table": it.table }))) }),
-    )
+    Ok(table_list(tables.iter().map(|it| (&it.schema, Some(&it.table)))))
 }
 
 pub fn filter(manager: &Manager, request: &Request) -> Result<Value> {
     let entries = manager.instance.filter_entries(&request.user, &request.name, None, MAX_FILTER_ENTRIES)?;
-    Ok(
-        json!({ "tables": Vec::from_iter(entries.iter().map(|it| json!({ "schema": it.schema, "table": it.table }))) }),
-    )
+    Ok(table_list(entries.iter().map(|it| (&it.schema, it.table.as_ref()))))
+}
+
+fn table_list<'a>(names: impl Iterator<Item = (&'a String, Option<&'a String>)>) -> Value {
+    let tables: Value = names.map(|(schema, table)| json!({ "schema": schema, "table": table })).collect();
+    Value::from_iter([("tables", tables)])
 }
 
 #[derive(Default, Deserialize)]
