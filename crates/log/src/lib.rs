@@ -13,6 +13,8 @@ mod batch;
 mod checkpoint;
 mod exclusions;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod log;
 mod mark;
 mod reader;

@@ -6,6 +6,8 @@ mod columns;
 mod duration;
 mod error;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod names;
 mod pattern;
 mod per_table;

@@ -10,4 +10,6 @@ mod wire;
 pub use config::check_url;
 pub use sink::destination;
 pub use site::site;
+#[cfg(any(test, fuzzing))]
+pub use source::fuzzing;
 pub use source::{dialect, source};

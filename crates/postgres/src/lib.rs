@@ -21,6 +21,8 @@ use rowcast_model::{FilterLists, LogId, Result, Scn};
 
 use crate::clock::Clock;
 use crate::config::Config;
+#[cfg(any(test, fuzzing))]
+pub use crate::decode::fuzzing;
 pub use crate::sink::{DIALECT, PostgresDestination};
 pub use crate::site::PostgresSite;
 use crate::wire::Connection;

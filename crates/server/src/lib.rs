@@ -8,3 +8,5 @@ mod tls;
 
 pub use server::Server;
 pub use settings::{Limits, ServerSettings, TlsFiles};
+#[cfg(any(test, fuzzing))]
+pub use sql::fuzzing;

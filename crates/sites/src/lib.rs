@@ -59,6 +59,8 @@ pub use package::{Package, TableRows};
 pub use plan::{Direction, Journal, Plan, Policy, Table};
 pub use reports::SiteReport;
 pub use resolve::{Keep, conflicts, resolve};
+#[cfg(any(test, fuzzing))]
+pub use seal::fuzzing;
 pub use seal::{DEFAULT_MAX_PACKAGE_SIZE, Label, Sealed, is_package};
 pub use shape::{ColumnDefault, ColumnShape, ColumnType, ForeignKey, Index, ReferentialAction, TableShape};
 pub use site::Membership;

@@ -13,6 +13,8 @@ mod ddl;
 mod decode;
 mod describe;
 mod dialect;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod schema;
 mod scope;
 mod server;

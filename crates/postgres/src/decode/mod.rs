@@ -3,6 +3,8 @@
 mod array;
 mod decoder;
 mod details;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod message;
 mod open_transaction;
 mod report;

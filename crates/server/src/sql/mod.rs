@@ -17,3 +17,5 @@ mod value;
 
 pub(crate) use json::run_to_json;
 pub(crate) use port::serve;
+#[cfg(any(test, fuzzing))]
+pub use query::fuzzing;

@@ -7,6 +7,8 @@
 //! The label and the check tell damage from forgery, and need no token. Nothing is unpacked before all three hold.
 
 mod body;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod label;
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};

@@ -25,6 +25,18 @@ enum Width {
 }
 
 impl Field {
+    /// `text` and `width` are as for `layout`.
+    pub fn fit(
+        column: &ColumnDefinition,
+        mapped: &MappedColumn<'_>,
+        text: Codec,
+        width: u32,
+    ) -> Option<Self> {
+        let is_named_so = mapped.name.is_none_or(|name| name == column.name.as_bytes());
+        let (width, codec) = layout(column, mapped, text, width).filter(|_| is_named_so)?;
+        Some(Self { width, codec: column.is_captured().then_some(codec), is_json: mapped.code == JSON })
+    }
+
     #[inline]
     pub fn take<'a>(&self, rows: &mut &'a [u8]) -> Option<&'a [u8]> {
         let bytes = match self.width {
@@ -59,17 +71,10 @@ pub fn fit(
                 name.as_ref().and_then(|name| server.charsets.widths.get(name)),
             ),
         };
-        let is_named_so = mapped.name.is_none_or(|name| name == column.name.as_bytes());
-        let Some((width, codec)) =
-            layout(column, mapped, text, width.copied().unwrap_or(1)).filter(|_| is_named_so)
-        else {
+        let Some(field) = Field::fit(column, mapped, text, width.copied().unwrap_or(1)) else {
             return Ok(None);
         };
-        fields.push(Field {
-            width,
-            codec: column.is_captured().then_some(codec),
-            is_json: mapped.code == JSON,
-        });
+        fields.push(field);
     }
     fields.extend(hidden.iter().map(|_| Field { width: Width::Fixed(8), codec: None, is_json: false }));
     Ok(Some(fields))

@@ -6,6 +6,8 @@
 mod cascades;
 mod definitions;
 mod fields;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod group;
 mod images;
 mod renames;

@@ -6,6 +6,8 @@ mod failure;
 mod fence;
 mod filter_view;
 mod functions;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod inference;
 mod views;
 

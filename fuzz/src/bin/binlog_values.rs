@@ -1,0 +1,5 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| rowcast_mysql::fuzzing::binlog_values(&rowcast_fuzz::parts(
+    input
+)));
