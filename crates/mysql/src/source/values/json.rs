@@ -12,8 +12,12 @@ use crate::wire::Input;
 /// The server's own limit is 100.
 const DEEPEST: usize = 150;
 const BASE64_LINE: usize = 76;
-/// Entries may point at the same bytes, so a damaged document could grow without end.
-const LONGEST_TEXT_BYTES: usize = 4 << 30;
+
+/// Entries may point at the same bytes, so a damaged document could grow without end. In a sound one, what grows
+/// most is a control character, to six bytes.
+pub fn longest_text(stored_bytes: usize) -> usize {
+    stored_bytes.saturating_mul(8)
+}
 
 /// A value's type, and the bytes from its start to the end of what holds it.
 #[derive(Clone, Copy)]
@@ -54,13 +58,14 @@ impl<'a> Node<'a> {
         Some(())
     }
 
-    pub fn write(self, text: &mut Vec<u8>, depth: usize) -> Option<()> {
+    pub fn write(self, text: &mut Vec<u8>, depth: usize, longest: usize) -> Option<()> {
         let Self(kind, mut bytes) = self;
         let mut digits = itoa::Buffer::new();
         let plain = match kind {
-            0..=3 if depth < DEEPEST && text.len() < LONGEST_TEXT_BYTES => {
+            _ if text.len() > longest => return None,
+            0..=3 if depth < DEEPEST => {
                 let mut list = List::open(text, self.is_object());
-                self.for_each(|key, value| value.write(list.next(key), depth + 1))?;
+                self.for_each(|key, value| value.write(list.next(key), depth + 1, longest))?;
                 list.close();
                 return Some(());
             }
@@ -111,7 +116,7 @@ impl<'a> List<'a> {
 }
 
 pub fn write(text: &mut Vec<u8>, document: &[u8]) -> Option<()> {
-    Node::of_document(document).write(text, 0)?;
+    Node::of_document(document).write(text, 0, longest_text(document.len()))?;
     std::str::from_utf8(text).ok().map(drop)
 }
 

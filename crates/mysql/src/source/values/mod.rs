@@ -135,6 +135,35 @@ mod tests {
 
     use super::*;
 
+    /// An array of `count` entries that all point at `element`.
+    fn repeating(count: u16, kind: u8, element: &[u8]) -> Vec<u8> {
+        let start = 4 + 3 * count;
+        let entries = [&[kind][..], &start.to_le_bytes()].concat().repeat(count.into());
+        [&count.to_le_bytes()[..], &(start + element.len() as u16).to_le_bytes(), &entries, element].concat()
+    }
+
+    fn json_text(array: &[u8]) -> Result<usize, usize> {
+        let mut text = Vec::new();
+        json::write(&mut text, &[&[2], array].concat()).map(|()| text.len()).ok_or(text.len())
+    }
+
+    #[test]
+    fn json_whose_entries_share_their_bytes_is_refused_before_it_grows() {
+        let escapes = [&[127][..], &[1; 127]].concat();
+        assert_eq!(json_text(&repeating(1, 12, &escapes)), Ok(127 * 6 + 4));
+        assert!(json_text(&repeating(100, 12, &escapes)).unwrap_err() < 5000);
+        let doubling = (0..20).fold(repeating(0, 2, &[]), |inner, _| repeating(2, 2, &inner));
+        assert!(json_text(&doubling).unwrap_err() < 5000);
+    }
+
+    #[test]
+    fn edits_do_not_unpack_the_same_bytes_again_and_again() {
+        let document = [&[2][..], &repeating(2, 2, &repeating(100, 5, &[]))].concat();
+        let removal = |place: u8| [&[2, 7][..], format!("$[{place}][0]").as_bytes()].concat();
+        assert_eq!(apply_json_diff(&mut Vec::new(), &document, &removal(0)), Some(()));
+        assert_eq!(apply_json_diff(&mut Vec::new(), &document, &[removal(0), removal(1)].concat()), None);
+    }
+
     #[test]
     fn random_bytes_give_one_value_or_none() {
         use Codec::*;
