@@ -128,6 +128,10 @@ impl LogFile {
             .into_iter()
             .find(|kind| *kind as u32 == field(4) && crc32fast::hash(&found[..12]) == field(12))
             .ok_or_else(|| self.damaged(*offset, "a block's header fails its checksum"))?;
+        // Room for a large block is made only if the file holds it.
+        if field(0) as usize > 4 * BLOCK_BYTES && u64::from(field(0)) > self.size()?.saturating_sub(*offset) {
+            return Err(self.damaged(*offset, "the file is cut short"));
+        }
         payload.resize(field(0) as usize, 0);
         payload.shrink_to(4 * BLOCK_BYTES);
         self.read(payload, *offset + HEADER_BYTES as u64)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rowcast_model::{Error, Position, Result, UnitId};
+use rowcast_model::{Error, Position, Result, Table, UnitId};
 
 use crate::Batch;
 use crate::frame::{FrameKind, LogFile};
@@ -101,7 +101,10 @@ impl Reader {
         let mut payload = Arc::get_mut(&mut batch.records).map(std::mem::take).unwrap_or_default();
         let kind = batch.file.read_frame(&mut batch.end, &mut payload)?;
         if kind == FrameKind::Shape {
-            let (id, table) = batch.file.parse(&payload, batch.end)?;
+            let (id, table): (u32, Arc<Table>) = batch.file.parse(&payload, batch.end)?;
+            if table.key.iter().any(|&place| place >= table.columns.len()) {
+                return Err(batch.file.damaged(batch.end, "a table's key names a column that it lacks"));
+            }
             Arc::make_mut(&mut batch.shapes).insert(id, table);
         }
         batch.visited_bytes = if kind == FrameKind::Records { 0 } else { payload.len() };

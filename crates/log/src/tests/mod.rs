@@ -1,4 +1,5 @@
 mod faulty;
+mod malformed;
 mod recovery;
 mod transactions;
 
