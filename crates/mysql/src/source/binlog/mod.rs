@@ -183,7 +183,8 @@ impl<'a> Event<'a> {
     /// Of a rotation: the file's name without its number, and the place.
     pub fn destination(&self) -> Option<(&'a str, Place)> {
         let mut body = self.body;
-        let offset = body.take_uint(8)?;
+        // No file is larger, and the lengths of events are added to it.
+        let offset = body.take_uint(8).filter(|&offset| i64::try_from(offset).is_ok())?;
         Place::parse(std::str::from_utf8(body).ok()?, offset)
     }
 
@@ -219,6 +220,14 @@ mod tests {
         assert_eq!(Event::parse(&event, true).unwrap().end_after(start), start + 31);
         // After an event of 100 bytes that the server kept to itself.
         assert_eq!(Event::parse(&event, true).unwrap().end_after(start - 100), start + 31);
+    }
+
+    #[test]
+    fn a_rotation_to_an_impossible_offset_is_damage() {
+        for (offset, expected) in [(4, Some(Place { file: 7, offset: 4 })), (u64::MAX, None)] {
+            let whole = event(4, 0, &[&offset.to_le_bytes()[..], b"binlog.000007"].concat());
+            assert_eq!(Event::parse(&whole, true).unwrap().destination().map(|(_, place)| place), expected);
+        }
     }
 
     #[test]
