@@ -180,11 +180,13 @@ impl Target for PostgresTarget {
     }
 
     fn is_source_of(&mut self, log: LogId) -> Result<bool> {
-        Ok(self.link.one(&format!(
+        let has_slot: bool = self.link.one(&format!(
             "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots
                                     WHERE slot_name = '{}' AND database = current_database()))",
             slot_name(log)
-        ))?)
+        ))?;
+        // A temporary slot is gone once capture has caught up, which may be before the first write.
+        Ok(has_slot || self.origin.as_mut().is_some_and(Origin::is_destination))
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {

@@ -80,6 +80,21 @@ impl Origin {
         (self.source.1, self.destination.1) = (None, None);
     }
 
+    /// Whether both are one database of one running server. A source that does not answer is not the one that does.
+    pub fn is_destination(&mut self) -> bool {
+        if self.source.0.database != self.destination.0.database {
+            return false;
+        }
+        let started = |end: &mut Lazy| -> Option<String> {
+            let query = "SELECT to_json(extract(epoch FROM pg_postmaster_start_time())::text)";
+            end.get(&self.stop).ok()?.all(query).ok()?.pop()
+        };
+        let is_same =
+            started(&mut self.source).is_some_and(|time| Some(time) == started(&mut self.destination));
+        self.disconnect();
+        is_same
+    }
+
     /// Commits at once. Gives the cause if the destination will not have it.
     pub fn make(&mut self, statement: &str) -> Result<Option<String>> {
         match self.destination.get(&self.stop)?.execute(statement) {

@@ -108,5 +108,7 @@ fn a_source_is_never_its_own_destination() {
 
     let shop = Shop::new(Engine::Postgres);
     let another_way = Proxy::to(shop.db.database().server.port());
+    // So that capture has ended, and its temporary slot with it, before the sink's first write.
+    another_way.delay(std::time::Duration::from_millis(150));
     refuse(&shop, &shop.db.database().url_for(SUPERUSER, another_way.port()));
 }
