@@ -1,6 +1,7 @@
 //! How PostgreSQL agrees on TLS.
 
 use std::io;
+use std::time::Instant;
 
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_net::{Handshake, SslMode, Transport};
@@ -21,9 +22,13 @@ pub fn open(config: &Config) -> Result<Transport> {
         return Ok(transport);
     }
     let mut answer = [0];
-    let asked =
-        transport.write(&SSL_REQUEST).and_then(|()| transport.read(&mut answer, config.timeouts.connect));
-    match &answer[..asked.map_err(unreachable)?] {
+    transport.write(&SSL_REQUEST).map_err(unreachable)?;
+    let (asked, mut length) = (Instant::now(), 0);
+    // A signal ends a read early.
+    while let (0, Some(left)) = (length, config.timeouts.connect.checked_sub(asked.elapsed())) {
+        length = transport.read(&mut answer, left).map_err(unreachable)?;
+    }
+    match &answer[..length] {
         [] => return Err(unreachable(io::Error::other("it does not answer"))),
         [b'S'] => {}
         [b'N'] if config.tls.mode == SslMode::Prefer => return Ok(transport),

@@ -1,5 +1,7 @@
 //! A destination that is down, restored, replaced or mistaken for another.
 
+use std::time::Duration;
+
 use rowcast_testkit::{Database, Proxy, SUPERUSER};
 
 use super::harness::Pair;
@@ -109,6 +111,18 @@ fn a_source_is_never_its_own_destination() {
     let shop = Shop::new(Engine::Postgres);
     let another_way = Proxy::to(shop.db.database().server.port());
     // So that capture has ended, and its temporary slot with it, before the sink's first write.
-    another_way.delay(std::time::Duration::from_millis(150));
+    another_way.delay(Duration::from_millis(150));
     refuse(&shop, &shop.db.database().url_for(SUPERUSER, another_way.port()));
+}
+
+#[test]
+fn a_signal_while_connecting_is_not_taken_for_a_silent_server() {
+    let db = Database::shared();
+    let slow = Proxy::to(db.server.port());
+    slow.delay(Duration::from_secs(1));
+    let running = rowcast(["tail", &db.url_for(SUPERUSER, slow.port()), "--until-caught-up"]).start();
+    wait_until("it connects", || slow.writes() > 0);
+    running.freeze_for(Duration::from_millis(50));
+    slow.delay(Duration::ZERO);
+    running.finish().succeeded();
 }
