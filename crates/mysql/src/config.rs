@@ -1,7 +1,7 @@
 //! Where and how to connect: a `mysql://` or `mariadb://` URL.
 
 use rowcast_model::{Error, Result};
-use rowcast_net::{Address, Timeouts, Tls, UrlForm};
+use rowcast_net::{Address, HostList, Timeouts, Tls, UrlForm};
 
 const FORM: UrlForm = UrlForm { example: "mysql://USER:PASSWORD@HOST:PORT/NAME" };
 const PARAMETERS: [&str; 9] = [
@@ -17,12 +17,13 @@ const PARAMETERS: [&str; 9] = [
 ];
 const PASSWORD_VARIABLE: &str = "MYSQL_PWD";
 /// Sinks and sites let them pass, so that one URL serves all three.
-const CAPTURE_PARAMETERS: [&str; 2] = ["server_id", "cascades"];
+const CAPTURE_PARAMETERS: [&str; 3] = ["server_id", "cascades", "replicas"];
 
 /// Not `Debug`, as it holds the password.
 #[derive(Clone)]
 pub struct Config {
-    pub address: Address,
+    /// Never empty.
+    pub hosts: Vec<Address>,
     pub user: String,
     pub password: String,
     pub database: Option<String>,
@@ -32,6 +33,8 @@ pub struct Config {
     pub server_id: Option<u32>,
     /// Capture takes no snapshot for the rows that a foreign key has changed.
     pub ignores_cascades: bool,
+    /// Capture takes a transaction only once the other hosts have it.
+    pub waits_for_replicas: bool,
 }
 
 /// Finds what is wrong with a URL, and does not connect.
@@ -47,22 +50,22 @@ impl Config {
     fn parse(url: &str, usual_password: Option<String>) -> Result<Self> {
         let mut given = FORM.split(url, &[&PARAMETERS[..], &CAPTURE_PARAMETERS].concat())?;
         let mut take = |name: &str| given.remove(name);
-        // The value is not quoted back: in a URL with a stray character, it may be part of the password.
-        let port = take("port").map_or(Ok(3306), |port| port.parse());
-        let port = port.map_err(|_| FORM.malformed("port is not a number"))?;
-        let address = match take("socket").or_else(|| take("host")).unwrap_or_else(|| "localhost".into()) {
+        let address = |(host, port): (String, u16)| match host {
             path if path.contains('/') => Address::Unix(path.into()),
-            hosts if hosts.contains(',') => {
-                return Err(Error::usage("the URL names several hosts").with_fix("name the primary alone"));
-            }
-            host => Address::Tcp { host, port },
+            host => Address::Tcp { host: if host.is_empty() { "localhost".into() } else { host }, port },
         };
+        let listed = FORM.pair_hosts(take("host"), take("port"), 3306)?;
+        let hosts = match take("socket") {
+            Some(socket) => vec![address((socket, listed[0].1))],
+            None => listed.into_iter().map(address).collect(),
+        };
+        let has_several_hosts = hosts.len() > 1;
         let server_id = take("server_id").map(|id| {
             let id = id.parse().ok().filter(|id| *id > 0);
             id.ok_or_else(|| Error::usage("server_id is not a number from 1 to 4294967295"))
         });
         Ok(Self {
-            address,
+            hosts,
             user: take("user").ok_or_else(|| FORM.malformed("user is missing"))?,
             password: take("password").or(usual_password).unwrap_or_default(),
             database: take("dbname"),
@@ -74,12 +77,40 @@ impl Config {
                 Some("ignore") => true,
                 Some(_) => return Err(Error::usage("cascades is not snapshot or ignore")),
             },
+            waits_for_replicas: match take("replicas").as_deref() {
+                None | Some("ignore") => false,
+                Some("wait") if has_several_hosts => true,
+                Some("wait") => return Err(FORM.malformed("replicas=wait needs a list of hosts")),
+                Some(_) => return Err(Error::usage("replicas is not wait or ignore")),
+            },
         })
+    }
+
+    /// Of a config that is narrowed to one.
+    pub fn host(&self) -> &Address {
+        &self.hosts[0]
+    }
+
+    /// Of all hosts, for people.
+    pub fn address(&self) -> String {
+        Vec::from_iter(self.hosts.iter().map(Address::to_string)).join(",")
     }
 
     /// For the jobs that work in one database.
     pub fn named_database(&self) -> Result<&str> {
         self.database.as_deref().ok_or_else(|| FORM.malformed("database is missing"))
+    }
+}
+
+impl HostList for Config {
+    type Host = Address;
+
+    fn hosts(&self) -> &[Address] {
+        &self.hosts
+    }
+
+    fn narrowed_to(&self, host: &Address) -> Self {
+        Self { hosts: vec![host.clone()], ..self.clone() }
     }
 }
 
@@ -92,9 +123,11 @@ mod tests {
         let parse = |url| Config::parse(url, Some("usual".into())).unwrap();
         let config = parse("mariadb://a%20b:p@ss%2F@[::1]:6000/shop?sslmode=require");
         assert_eq!((config.user.as_str(), config.password.as_str()), ("a b", "p@ss/"));
-        assert_eq!((config.address.to_string(), config.named_database()), ("[::1]:6000".into(), Ok("shop")));
+        assert_eq!((config.address(), config.named_database()), ("[::1]:6000".into(), Ok("shop")));
         let config = parse("mysql://u@localhost?socket=/run/my.sock");
-        assert_eq!((config.address, config.password), (Address::Unix("/run/my.sock".into()), "usual".into()));
+        assert_eq!((config.host(), &*config.password), (&Address::Unix("/run/my.sock".into()), "usual"));
+        assert_eq!(parse("mysql://u@a,b:7/shop").address(), "a:3306,b:7");
+        assert!(Config::parse("mysql://u@a/shop?replicas=wait", None).is_err());
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rowcast_model::{Error, Result};
 use rustls::ClientConnection;
@@ -109,8 +109,7 @@ impl Transport {
             let read = self.read_once(buffer);
             return self.socket.set_nonblocking(false).and(read);
         }
-        self.wait_at_most(wait)?;
-        let mut filled = self.read_once(buffer)?;
+        let mut filled = self.read_past_signals(buffer, wait)?;
         if self.tls.is_some() && filled > 0 {
             // TLS gives a few records at a time. An error here comes again on the next call.
             self.socket.set_nonblocking(true)?;
@@ -122,6 +121,23 @@ impl Transport {
             self.socket.set_nonblocking(false)?;
         }
         Ok(filled)
+    }
+
+    /// A read with a timeout ends early at a signal, even one that only stops and continues the process.
+    fn read_past_signals(&mut self, buffer: &mut [u8], wait: Duration) -> io::Result<usize> {
+        let (started, mut left) = (Instant::now(), wait);
+        loop {
+            self.wait_at_most(left)?;
+            match self.read_once(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {
+                    left = wait.saturating_sub(started.elapsed());
+                    if left < Duration::from_millis(1) {
+                        return Ok(0);
+                    }
+                }
+                read => return read,
+            }
+        }
     }
 
     fn read_once(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -153,9 +169,9 @@ impl Transport {
 }
 
 fn is_timeout(error: &io::Error) -> bool {
-    use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    use io::ErrorKind::{TimedOut, WouldBlock};
     // On Unix, `TimedOut` is the kernel giving up on the peer.
-    matches!(error.kind(), WouldBlock | Interrupted) || (cfg!(windows) && error.kind() == TimedOut)
+    error.kind() == WouldBlock || (cfg!(windows) && error.kind() == TimedOut)
 }
 
 fn connect(address: &Address, timeout: Duration) -> io::Result<Socket> {

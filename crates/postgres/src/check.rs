@@ -7,11 +7,13 @@ use crate::catalog::describe_all;
 use crate::config::Config;
 use crate::install::{OUR_SLOTS, Publications, SCRIPT_FIX};
 use crate::server::{Server, first_problem, inserts_only_warning, unlogged_warnings};
+use crate::standbys;
 use crate::wire::Connection;
 
 pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     let stop = StopFlag::default();
-    let sql = &mut Connection::open(config, &stop)?;
+    let primary = &config.primary(&stop)?;
+    let sql = &mut Connection::open(primary, &stop)?;
     let server = Server::read(sql)?;
     let mut findings = server.settings();
     if first_problem(findings.first().cloned()).is_err() {
@@ -20,7 +22,7 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     findings.push(server.free_slot());
     findings.push(
         server
-            .open_replication(config, &stop)
+            .open_replication(primary, &stop)
             .map_or_else(Finding::from, |_| Finding::ok("the role may replicate")),
     );
     findings.push(if server.is_managed || server.may_manage {
@@ -44,6 +46,7 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     findings.extend(unlogged_warnings(sql, &filter)?);
     findings.extend(server.unreadable(sql, &wanted)?);
     findings.extend(risks_to_the_server(sql)?);
+    findings.extend(standbys::check(config, primary, &server, sql)?);
     Ok(findings)
 }
 

@@ -17,27 +17,36 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const QUICK_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Clock {
-    config: Config,
+    /// Narrowed to the host that capture reads, once it does.
+    config: Mutex<Config>,
     connection: Mutex<Option<Connection>>,
     latest: AtomicU64,
 }
 
 impl Clock {
     pub fn new(config: &Config) -> Self {
-        let config = Config {
-            timeouts: Timeouts {
-                connect: config.timeouts.connect.min(PATIENCE),
-                answer: config.timeouts.answer.min(PATIENCE),
-            },
-            ..config.clone()
-        };
-        Self { config, connection: Mutex::new(None), latest: AtomicU64::new(0) }
+        Self { config: Mutex::new(config.clone()), connection: Mutex::new(None), latest: AtomicU64::new(0) }
+    }
+
+    /// Call when capture has connected. The kept connection may be to a primary that has been replaced.
+    pub fn follow(&self, primary: &Config) {
+        *self.config.lock() = primary.clone();
+        *self.connection.lock() = None;
+    }
+
+    /// A new connection to the server that capture reads, which does not wait long.
+    pub fn connect(&self) -> Result<Connection> {
+        let mut config = self.config.lock().clone();
+        let Timeouts { connect, answer } = config.timeouts;
+        config.timeouts = Timeouts { connect: connect.min(PATIENCE), answer: answer.min(PATIENCE) };
+        Ok(Connection::open(&config, &StopFlag::default())?)
     }
 
     pub fn now(&self) -> Result<Scn> {
         let started = Instant::now();
         let too_slow = || {
-            let cause = format!("PostgreSQL at {} is slow to give its current SCN", self.config.address());
+            let cause =
+                format!("PostgreSQL at {} is slow to give its current SCN", self.config.lock().address());
             Error::new(ErrorKind::Busy, cause).with_fix("try again")
         };
         let mut kept = self.connection.try_lock_for(PATIENCE).ok_or_else(too_slow)?;
@@ -45,7 +54,7 @@ impl Clock {
             Some(Ok(scn)) => Ok(scn),
             Some(Err(error)) if started.elapsed() > QUICK_FAILURE => Err(error),
             None if started.elapsed() > QUICK_FAILURE => Err(too_slow()),
-            _ => self.read(Connection::open(&self.config, &StopFlag::default())?, &mut kept),
+            _ => self.read(self.connect()?, &mut kept),
         }
     }
 

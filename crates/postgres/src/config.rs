@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use rowcast_model::{Error, Result};
-use rowcast_net::{Address, Timeouts, Tls, UrlForm};
+use rowcast_net::{Address, HostList, Timeouts, Tls, UrlForm};
 
 /// Each parameter, and the variable that stands in for it.
-const PARAMETERS: [(&str, &str); 15] = [
+const PARAMETERS: [(&str, &str); 16] = [
     ("host", "PGHOST"),
     ("port", "PGPORT"),
     ("user", "PGUSER"),
@@ -22,16 +22,23 @@ const PARAMETERS: [(&str, &str); 15] = [
     ("sslkey", "PGSSLKEY"),
     ("channel_binding", "PGCHANNELBINDING"),
     ("answer_timeout", ""),
+    ("target_session_attrs", ""),
 ];
 const FORM: UrlForm = UrlForm { example: "postgres://USER:PASSWORD@HOST:PORT/NAME" };
 const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 
+#[derive(Clone, PartialEq, Eq)]
+pub struct Host {
+    /// A name, an address, or the directory of a Unix socket.
+    pub name: String,
+    pub port: u16,
+}
+
 /// Not `Debug`, as it holds the password.
 #[derive(Clone)]
 pub struct Config {
-    /// A name, an address, or the directory of a Unix socket.
-    pub host: String,
-    pub port: u16,
+    /// Never empty.
+    hosts: Vec<Host>,
     pub user: String,
     pub password: Option<String>,
     pub database: String,
@@ -57,16 +64,20 @@ impl Config {
         };
         let in_home =
             |name: &str| std::env::home_dir().map(|home| home.join(name)).filter(|path| path.exists());
-        // The value is not quoted back: in a URL with a stray character, it may be part of the password.
-        let port = take("port")
-            .map_or(Ok(5432), |port| port.parse())
-            .map_err(|_| FORM.malformed("port is not a number"))?;
+        let hosts = FORM.pair_hosts(take("host"), take("port"), 5432)?;
+        let host = |(name, port): (String, u16)| Host {
+            name: if name.is_empty() { default_host(port) } else { name },
+            port,
+        };
+        if !matches!(take("target_session_attrs").as_deref(), None | Some("any" | "read-write" | "primary")) {
+            return Err(Error::usage("target_session_attrs is not primary, read-write or any")
+                .with_fix("leave it out: of several hosts, Rowcast always takes the primary"));
+        }
         let user = take("user")
             .or_else(|| whoami::username().ok())
             .ok_or_else(|| FORM.malformed("user is missing"))?;
-        let config = Self {
-            host: take("host").unwrap_or_else(|| default_host(port)),
-            port,
+        Ok(Self {
+            hosts: hosts.into_iter().map(host).collect(),
             password: take("password"),
             database: take("dbname").unwrap_or_else(|| user.clone()),
             user,
@@ -84,27 +95,47 @@ impl Config {
                 Some("require") => true,
                 Some(_) => return Err(Error::usage("channel_binding is not disable, prefer or require")),
             },
-        };
-        if config.host.contains(',') {
-            return Err(Error::usage("the URL names several hosts").with_fix("name the primary alone"));
-        }
-        Ok(config)
+        })
+    }
+
+    /// Of a config that is narrowed to one.
+    pub fn host(&self) -> &Host {
+        &self.hosts[0]
     }
 
     pub fn is_unix_socket(&self) -> bool {
-        self.host.starts_with('/')
+        self.host().is_directory()
+    }
+
+    /// Of all hosts, for people.
+    pub fn address(&self) -> String {
+        Vec::from_iter(self.hosts.iter().map(|host| host.endpoint().to_string())).join(",")
+    }
+}
+
+impl HostList for Config {
+    type Host = Host;
+
+    fn hosts(&self) -> &[Host] {
+        &self.hosts
+    }
+
+    fn narrowed_to(&self, host: &Host) -> Self {
+        Self { hosts: vec![host.clone()], ..self.clone() }
+    }
+}
+
+impl Host {
+    fn is_directory(&self) -> bool {
+        self.name.starts_with('/')
     }
 
     pub fn endpoint(&self) -> Address {
-        if self.is_unix_socket() {
-            Address::Unix(format!("{}/.s.PGSQL.{}", self.host, self.port).into())
+        if self.is_directory() {
+            Address::Unix(format!("{}/.s.PGSQL.{}", self.name, self.port).into())
         } else {
-            Address::Tcp { host: self.host.clone(), port: self.port }
+            Address::Tcp { host: self.name.clone(), port: self.port }
         }
-    }
-
-    pub fn address(&self) -> String {
-        self.endpoint().to_string()
     }
 }
 
@@ -132,6 +163,15 @@ mod tests {
         for url in ["postgres://u@%2Frun%2Fpg/db", "postgres://u@/db?host=/run/pg"] {
             assert_eq!(Config::parse(url, |_| None).unwrap().address(), "/run/pg/.s.PGSQL.5432");
         }
+    }
+
+    #[test]
+    fn hosts_may_be_listed_and_only_a_primary_asked_for() {
+        let variable = |name: &str| (name == "PGHOST").then(|| "a,b".to_owned());
+        let parse = |url| Config::parse(url, variable).map(|config| config.address());
+        assert_eq!(parse("postgres://u@c:1,d/db?target_session_attrs=read-write").unwrap(), "c:1,d:5432");
+        assert_eq!(parse("postgres://u@/db?port=7").unwrap(), "a:7,b:7");
+        assert!(parse("postgres://u@c,d/db?target_session_attrs=standby").is_err());
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod server;
 mod session;
 mod sink;
 mod site;
+mod standbys;
 mod wire;
 
 use std::sync::Arc;
@@ -61,7 +62,7 @@ impl Source for PostgresSource {
 
     fn held_bytes(&self, log: LogId) -> Result<Option<u64>> {
         let slot = install::slot_name(log);
-        let held = Connection::open(&self.config, &StopFlag::default())?.all(&format!(
+        let held = self.clock.connect()?.all(&format!(
             "SELECT to_json(greatest(pg_current_wal_lsn() - restart_lsn, 0)::bigint)
              FROM pg_replication_slots WHERE slot_name = '{slot}'"
         ));

@@ -24,10 +24,10 @@ pub struct Server {
     /// The role can probably install it.
     pub may_manage: bool,
     pub has_synchronous_standbys: bool,
+    pub is_standby: bool,
     role: String,
     database: String,
     wal_level: String,
-    is_standby: bool,
     may_publish: bool,
     slots: u32,
     max_slots: u32,
@@ -79,6 +79,11 @@ impl Server {
                 .with_fix("ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL"),
         };
         vec![version, wal_level]
+    }
+
+    /// Whether a standby can keep a copy of a slot.
+    pub fn has_failover_slots(&self) -> bool {
+        self.version >= 170_000
     }
 
     pub fn free_slot(&self) -> Finding {

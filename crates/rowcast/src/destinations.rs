@@ -44,11 +44,11 @@ fn database(
     options: &Options,
     source: &Location,
 ) -> Result<Box<dyn Destination>> {
-    let (dialect, source_url) = match source {
-        Location::Postgres(url) => (&rowcast_postgres::DIALECT, Some(url.as_str())),
-        Location::Mysql(_) => (rowcast_mysql::dialect(), None),
-        Location::Firebird(_) => (rowcast_firebird::dialect(), None),
-        Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None),
+    let (dialect, postgres_source, mysql_source) = match source {
+        Location::Postgres(url) => (&rowcast_postgres::DIALECT, Some(url.as_str()), None),
+        Location::Mysql(url) => (rowcast_mysql::dialect(), None, Some(url.as_str())),
+        Location::Firebird(_) => (rowcast_firebird::dialect(), None, None),
+        Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None, None),
     };
     let settings = Settings::new(dialect, options)?;
     let location = sources::locate(url, directory)?;
@@ -56,8 +56,8 @@ fn database(
         return Err(rowcast_apply::loops());
     }
     Ok(match location {
-        Location::Postgres(url) => Box::new(PostgresDestination::new(&url, source_url, settings)?),
-        Location::Mysql(url) => rowcast_mysql::destination(&url, settings)?,
+        Location::Postgres(url) => Box::new(PostgresDestination::new(&url, postgres_source, settings)?),
+        Location::Mysql(url) => rowcast_mysql::destination(&url, mysql_source, settings)?,
         Location::Firebird(url) => rowcast_firebird::destination(&url, settings)?,
         Location::Sqlite(path) => Box::new(SqliteDestination::new(path, settings)),
     })

@@ -59,14 +59,7 @@ impl Server {
 
     /// A new server. Each setting is a line of `postgresql.conf`.
     pub fn start(settings: &[&str]) -> Arc<Self> {
-        let directory = tempfile::Builder::new().prefix("rowcast-pg-").tempdir().unwrap().keep();
-        fs::set_permissions(&directory, Permissions::from_mode(0o700)).unwrap();
-        let account = Uid::effective().is_root().then(unprivileged_account);
-        let mut server =
-            Self { directory, port: free_port(), account, postmaster: Mutex::new(None), watchdog: None };
-        server.hand_over(&server.directory);
-        server.watchdog = Some(server.start_watchdog());
-
+        let server = Self::without_data();
         let password_file = server.write_file("password", PASSWORD);
         let mut initdb = server.as_account(programs::command("initdb"));
         initdb.args(["-D", "data", "-U", SUPERUSER, "-E", "UTF8", "--locale=C", "--no-sync"]);
@@ -74,15 +67,46 @@ impl Server {
         programs::run(&mut initdb);
         server.configure(SETTINGS);
         server.configure(settings);
+        server.boot()
+    }
 
+    /// A copy that streams from this server, through a new physical slot.
+    pub fn start_standby(&self, slot: &str) -> Arc<Self> {
+        let standby = Self::without_data();
+        let mut backup = standby.as_account(programs::command("pg_basebackup"));
+        backup.args(["-D", "data", "-U", SUPERUSER, "-d", "dbname=postgres", "-p", &self.port.to_string()]);
+        backup.args([
+            "--checkpoint=fast",
+            "--no-sync",
+            "--write-recovery-conf",
+            "--create-slot",
+            "--slot",
+            slot,
+        ]);
+        programs::run(backup.arg("-h").arg(&self.directory));
+        standby.boot()
+    }
+
+    fn without_data() -> Self {
+        let directory = tempfile::Builder::new().prefix("rowcast-pg-").tempdir().unwrap().keep();
+        fs::set_permissions(&directory, Permissions::from_mode(0o700)).unwrap();
+        let account = Uid::effective().is_root().then(unprivileged_account);
+        let mut server =
+            Self { directory, port: free_port(), account, postmaster: Mutex::new(None), watchdog: None };
+        server.hand_over(&server.directory);
+        server.watchdog = Some(server.start_watchdog());
+        server
+    }
+
+    fn boot(mut self) -> Arc<Self> {
         // Another process may take the port between our look at it and the server's.
         for _ in 0..5 {
-            if server.try_to_boot() {
-                return Arc::new(server);
+            if self.try_to_boot() {
+                return Arc::new(self);
             }
-            server.port = free_port();
+            self.port = free_port();
         }
-        panic!("PostgreSQL does not start:\n{}", server.log());
+        panic!("PostgreSQL does not start:\n{}", self.log());
     }
 
     pub fn port(&self) -> u16 {

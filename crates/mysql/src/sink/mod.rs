@@ -20,16 +20,18 @@ use crate::store::types::check_name;
 use crate::store::undo::Step;
 use crate::store::{APPLYING, Link, is_about_the_data};
 use crate::wire::error::DUPLICATE_KEY;
-use crate::wire::{SqlError, quote_name};
+use crate::wire::{Connection, SqlError, quote_name};
 
-pub fn destination(url: &str, settings: Settings) -> Result<Box<dyn Destination>> {
+/// `source_url` is the source's, if that is MySQL or MariaDB too.
+pub fn destination(url: &str, source_url: Option<&str>, settings: Settings) -> Result<Box<dyn Destination>> {
     let config = Config::from_url(url)?;
     config.named_database()?;
-    Ok(Box::new(MysqlDestination { config, settings }))
+    Ok(Box::new(MysqlDestination { config, source: source_url.map(Config::from_url).transpose()?, settings }))
 }
 
 struct MysqlDestination {
     config: Config,
+    source: Option<Config>,
     settings: Settings,
 }
 
@@ -45,6 +47,7 @@ impl Destination for MysqlDestination {
         let target = MysqlTarget {
             grants: link.sql.all("SHOW GRANTS", |row| Ok(row.text()))?,
             link,
+            unchecked_source: self.source.clone(),
             context: context.clone(),
             relations: Relations::default(),
             opened: HashMap::new(),
@@ -59,6 +62,8 @@ impl Destination for MysqlDestination {
 
 struct MysqlTarget {
     link: Link,
+    /// Until it is known to be another server.
+    unchecked_source: Option<Config>,
     context: Context,
     grants: Vec<String>,
     relations: Relations,
@@ -98,6 +103,15 @@ impl MysqlTarget {
         self.link.triggers(Some(&name.table))?.iter().try_for_each(|trigger| trigger.require_guard())?;
         self.opened.insert(name.table.clone(), relation.clone());
         Ok(relation)
+    }
+
+    /// Ids do not tell, as MariaDB servers that do not replicate all have the same. But only the very server sees
+    /// a lock that is taken on it. A source that does not answer is not the one that does.
+    fn is_on_server_of(&mut self, source: &Config) -> Result<bool> {
+        let Ok(mut source) = Connection::open(source, &self.link.stop) else { return Ok(false) };
+        let lock = format!("'rowcast probe {}'", fastrand::u64(..));
+        Ok(source.execute(format!("DO GET_LOCK({lock}, 0)")).is_ok()
+            && self.link.number(&format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL"))? == 1)
     }
 
     /// Runs DDL, which commits. Only a note of `step` is open by then.
@@ -166,6 +180,11 @@ impl Target for MysqlTarget {
         check_name(&wanted)?;
         // Those engines ignore letter case, or fold it their own way.
         let (folded, is_loose) = (wanted.to_lowercase(), ["sqlite", "firebird"].contains(&origin.engine));
+        if let Some(source) = self.unchecked_source.take_if(|_| is_ours)
+            && self.is_on_server_of(&source)?
+        {
+            return Err(rowcast_apply::loops());
+        }
         let is_folded = is_loose
             && folded != wanted
             && self.link.probe(&wanted)?.is_none()

@@ -2,6 +2,7 @@
 
 use rowcast_capture::{Finding, Level, StopFlag};
 use rowcast_model::{Error, ErrorKind, FilterLists, Result, TableName};
+use rowcast_net::{HostList, ask_each};
 
 use super::charset;
 use super::schema::{Definition, Oddity};
@@ -12,8 +13,9 @@ use crate::config::Config;
 
 const DAY_SECONDS: u64 = 86_400;
 
-pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
+pub fn check(all_hosts: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     let stop = StopFlag::default();
+    let config = &all_hosts.primary(None, &stop)?;
     let mut server = Server::connect(config, &stop)?;
     let scope = server.scope(lists);
     let [major, minor, patch] = server.sql.server.version;
@@ -33,6 +35,9 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
         });
     }
     findings.extend(advice(&server));
+    if all_hosts.has_several_hosts() {
+        findings.extend(failover(all_hosts, config, lists));
+    }
     let tables = server.tables(&scope)?;
     findings.extend(Finding::unmatched(&scope.filter, tables.iter()));
     let mut captured = 0;
@@ -62,6 +67,44 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     )));
     findings.dedup();
     Ok(findings)
+}
+
+fn failover(all_hosts: &Config, primary: &Config, lists: &FilterLists) -> Vec<Finding> {
+    let mut findings = vec![Finding::ok(format!("{} is the primary", primary.address()))];
+    let others = all_hosts.each_host_but(primary);
+    for (other, lacks) in others.iter().zip(ask_each(&others, |other| as_successor(other, lists))) {
+        let (host, lacks) = (other.address(), lacks.unwrap_or_else(|error| vec![error.into()]));
+        if lacks.is_empty() {
+            findings.push(Finding::ok(format!("capture can go on at the replica {host}")));
+        }
+        let warning = |lack: Finding| Finding {
+            fix: lack.fix,
+            ..Finding::warning(format!("at {host}: {}", lack.message))
+        };
+        findings.extend(lacks.into_iter().map(warning));
+    }
+    if !primary.waits_for_replicas {
+        let message = "capture may be ahead of a replica when the primary dies, and must then start afresh";
+        findings.push(Finding::warning(message).with_fix("put replicas=wait in the URL"));
+    }
+    findings
+}
+
+/// What would keep capture from going on at a replica, once it is promoted.
+fn as_successor(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
+    let stop = StopFlag::default();
+    let mut server = Server::connect(config, &stop)?;
+    let scope = server.scope(lists);
+    if !server.logs_what_it_replicates() {
+        let fix =
+            format!("put log_slave_updates in its options, then restart {}", server.sql.server.product());
+        return Ok(vec![Finding::warning("the binlog lacks what the server replicates").with_fix(fix)]);
+    }
+    let mut problems = settings(&mut server, &scope)?;
+    if problems.is_empty() {
+        problems.extend(Feed::try_out(config, &mut server, &stop).err());
+    }
+    Ok(problems.into_iter().map(Finding::from).chain(advice(&server)).collect())
 }
 
 /// What keeps the binlog from having every change.
@@ -107,7 +150,7 @@ pub fn settings(server: &mut Server, scope: &Scope) -> Result<Vec<Error>> {
             );
         }
     }
-    if server.variable("log_slave_updates") == "OFF" || server.variable("log_replica_updates") == "OFF" {
+    if !server.logs_what_it_replicates() {
         // With no right to ask, it is taken for a primary.
         let query = if is_mariadb { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
         if server.sql.texts(query).is_ok_and(|primaries| !primaries.is_empty()) {

@@ -15,6 +15,7 @@ mod describe;
 mod dialect;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod replicas;
 mod schema;
 mod scope;
 mod server;
@@ -48,8 +49,8 @@ pub fn source(url: &str) -> Result<Box<dyn Source>> {
 impl Source for MysqlSource {
     fn name(&self) -> String {
         match &self.config.database {
-            Some(database) => format!("MySQL database {database:?} at {}", self.config.address),
-            None => format!("MySQL server at {}", self.config.address),
+            Some(database) => format!("MySQL database {database:?} at {}", self.config.address()),
+            None => format!("MySQL server at {}", self.config.address()),
         }
     }
 

@@ -5,15 +5,16 @@ use std::collections::HashMap;
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, Result, TableName};
 
-use super::binlog::{Gtids, Place};
+use super::binlog::{Gtids, Holdings, Place};
 use super::charset::{Charset, Charsets};
 use super::ddl::Context;
+use super::replicas::Replicas;
 use super::scope::Scope;
 use crate::config::Config;
 use crate::wire::error::PRIVILEGE_NEEDED;
 use crate::wire::{Connection, SqlError, literal, quote_name, unexpected};
 
-const VARIABLES: &str = "'log_bin', 'binlog_format', 'binlog_row_image', 'server_id', 'server_uuid', 'gtid_mode', \
+const VARIABLES: &str = "'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', \
     'lower_case_table_names', 'log_slave_updates', 'log_replica_updates', 'binlog_expire_logs_seconds', \
     'binlog_order_commits', 'show_gipk_in_create_table_and_information_schema'";
 /// Capture waits for a table's lock in its only thread.
@@ -29,6 +30,8 @@ pub struct Server {
     /// The URL's, as the server stores its name.
     pub database: Option<String>,
     pub ignores_cascades: bool,
+    /// Those that capture stays behind.
+    pub replicas: Replicas,
     /// Of the binlog file that is being read: its name without the number, and when it was begun.
     pub stem: String,
     pub file_time: Option<u32>,
@@ -46,6 +49,16 @@ pub fn quoted(name: &TableName) -> String {
     format!("{}.{}", quote_name(&name.schema), quote_name(&name.table))
 }
 
+pub fn holdings(sql: &mut Connection) -> Result<Holdings> {
+    let query = match sql.server.is_mariadb {
+        true => "SELECT @@gtid_slave_pos, @@gtid_binlog_state",
+        false => "SELECT @@global.gtid_executed, ''",
+    };
+    Ok(sql.one(query, |row| {
+        Holdings::parse(&row.text(), &row.text()).ok_or_else(|| unexpected("a set of GTIDs"))
+    })?)
+}
+
 impl Server {
     pub fn connect(config: &Config, stop: &StopFlag) -> Result<Self> {
         let mut sql = Connection::open(config, stop)?;
@@ -59,8 +72,7 @@ impl Server {
         let (user, database) =
             sql.one("SELECT CURRENT_USER(), DATABASE()", |row| Ok((row.text(), row.optional_text())))?;
         let (name, host) = user.rsplit_once('@').unwrap_or((&user, "%"));
-        let identity =
-            variables.get("server_uuid").or(variables.get("server_id")).cloned().unwrap_or_default();
+        let identity = sql.identity()?;
         Ok(Self {
             charsets: Charsets::read(&mut sql)?,
             user: format!("{}@{}", literal(name), literal(host)),
@@ -69,6 +81,7 @@ impl Server {
             identity,
             database,
             ignores_cascades: config.ignores_cascades,
+            replicas: Replicas::default(),
             stem: String::new(),
             file_time: None,
         })
@@ -85,6 +98,10 @@ impl Server {
 
     pub fn has_gtids(&self) -> bool {
         self.is_mariadb() || self.variable("gtid_mode") == "ON"
+    }
+
+    pub fn logs_what_it_replicates(&self) -> bool {
+        self.variable("log_slave_updates") != "OFF" && self.variable("log_replica_updates") != "OFF"
     }
 
     fn folds_names(&self) -> bool {

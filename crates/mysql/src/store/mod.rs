@@ -45,19 +45,14 @@ pub struct Link {
 impl Link {
     pub fn open(config: &Config, stop: &StopFlag) -> Result<Self> {
         config.named_database()?;
-        let mut sql = Connection::open(config, stop)?;
+        let config = config.primary(None, stop)?;
+        let mut sql = Connection::open(&config, stop)?;
         let (database, flushes_at_commit, aborts_on_timeout) = sql.one(
             "SELECT DATABASE(), @@innodb_flush_log_at_trx_commit IN (1, 3), @@innodb_rollback_on_timeout + 0",
             |row| Ok((row.text(), row.bytes() == b"1", row.bytes() == b"1")),
         )?;
-        let mut link = Self {
-            sql,
-            database,
-            config: config.clone(),
-            stop: stop.clone(),
-            flushes_at_commit,
-            aborts_on_timeout,
-        };
+        let mut link =
+            Self { sql, database, config, stop: stop.clone(), flushes_at_commit, aborts_on_timeout };
         link.pin_settings()?;
         Ok(link)
     }
@@ -83,7 +78,7 @@ impl Link {
     }
 
     pub fn name(config: &Config) -> String {
-        format!("MySQL database {:?} at {}", config.database.as_deref().unwrap_or_default(), config.address)
+        format!("MySQL database {:?} at {}", config.database.as_deref().unwrap_or_default(), config.address())
     }
 
     pub fn run(&mut self, sql: &str) -> Result<()> {

@@ -13,8 +13,10 @@ pub const UNKNOWN_TABLE: u16 = 1146;
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
 pub const DEADLOCK: u16 = 1213;
 pub const PRIVILEGE_NEEDED: u16 = 1227;
+const BARRED_BY_OPTION: u16 = 1290;
 pub const DEFINITION_CHANGED: u16 = 1412;
 
+const NAME_THE_PRIMARY: &str = "name the primary in the URL, or list all hosts";
 pub const RAISE_PACKET: &str = "raise it on the server: SET GLOBAL max_allowed_packet = 1073741824";
 
 /// An error with the server's number and SQLSTATE for it: 0 and empty if the error is not the server's.
@@ -33,7 +35,13 @@ impl SqlError {
         let state = if rest.starts_with(b"#") { rest.take_bytes(6).map(|state| &state[1..]) } else { None };
         let state = String::from_utf8_lossy(state.unwrap_or_default()).into_owned();
         let cause = format!("the server says: {} (error {code})", String::from_utf8_lossy(rest));
-        let (kind, fix) = meaning(code, &state);
+        let (kind, fix) = match code {
+            // A primary that has stepped down. Other options give the same code.
+            BARRED_BY_OPTION if cause.contains("read-only") => {
+                (ErrorKind::Unreachable, Some(NAME_THE_PRIMARY))
+            }
+            _ => meaning(code, &state),
+        };
         Self { code, state, error: Error { kind, cause, fix: fix.map(String::from) } }
     }
 

@@ -50,11 +50,11 @@ struct Greeting {
 
 impl Connection {
     pub fn open(config: &Config, stop: &StopFlag) -> Result<Self, SqlError> {
-        Self::open_with(config, stop, config.tls.mode)
+        Self::open_with(&config.primary(None, stop)?, stop, config.tls.mode)
     }
 
     fn open_with(config: &Config, stop: &StopFlag, mode: SslMode) -> Result<Self, SqlError> {
-        let address = &config.address;
+        let address = config.host();
         let unreachable = |error: io::Error| {
             Error::new(ErrorKind::Unreachable, format!("cannot reach MySQL or MariaDB at {address}: {error}"))
                 .with_fix("check the host and port, that the server runs, and its bind_address")

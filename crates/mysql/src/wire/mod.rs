@@ -6,6 +6,7 @@ mod input;
 mod login;
 mod packets;
 mod password;
+mod primary;
 mod query;
 mod quote;
 

@@ -8,6 +8,7 @@
 //! each DDL transaction. Without it, a role publishes the tables that it owns, and polls for changes.
 
 mod membership;
+mod origin;
 mod slot;
 
 use std::time::Duration;
@@ -17,7 +18,8 @@ use rowcast_model::{Error, Result, quote_identifier};
 use serde::{Deserialize, Serialize};
 
 pub use self::membership::{unowned_tables, update_membership};
-pub use self::slot::{Origin, drop_slot, open_slot, slot_name};
+pub use self::origin::Origin;
+pub use self::slot::{drop_slot, enable_failover, open_slot, slot_name};
 use crate::catalog::{Oid, describe_sql};
 use crate::config::Config;
 use crate::server::Server;

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
 use rowcast_model::{Error, ErrorKind, Naming, Result, Scn};
+use rowcast_net::Lookout;
 
 use self::feed::Feed;
 use self::snapshot::Snapshotter;
@@ -47,6 +48,7 @@ pub struct PostgresSession {
     snapshotter: Snapshotter,
     identities: Identities,
     clock: Arc<Clock>,
+    lookout: Option<Lookout>,
     naming: Naming,
     goal: Option<Goal>,
     synced_at: Instant,
@@ -62,6 +64,7 @@ struct Goal {
 
 impl PostgresSession {
     fn work(&mut self, capture: &mut Capture) -> Result<()> {
+        self.lookout.iter().try_for_each(Lookout::check)?;
         let is_busy = capture.writer.is_dirty() || capture.has_snapshots() || self.watch.is_waiting();
         self.feed.fill(if is_busy { BUSY_WAIT } else { IDLE_WAIT }, &mut self.sql)?;
         while let Some(commit) = self.feed.next_commit(capture, &mut self.sql, &mut self.tables)? {

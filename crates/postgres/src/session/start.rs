@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rowcast_capture::Capture;
+use rowcast_capture::{Capture, Finding};
 use rowcast_model::{Error, ErrorKind, Filter, NameCase, Naming, Result, Scn};
+use rowcast_net::HostList;
 
 use super::PostgresSession;
 use super::feed::Feed;
@@ -14,51 +15,74 @@ use super::tables::{Tables, job_name};
 use super::watch::Watch;
 use crate::PostgresSource;
 use crate::catalog::describe_all;
+use crate::config::Config;
 use crate::identity::Identities;
 use crate::install::{self, CleanUp, Origin, Publications};
 use crate::server::{Server, first_problem, unlogged_warnings};
+use crate::standbys;
 use crate::wire::Connection;
 
 /// How long the first run waits for locks on the tables that it must publish.
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<PostgresSession> {
-    let PostgresSource { config, clock, last_sender } = source;
+    let PostgresSource { config: all_hosts, clock, last_sender } = source;
     capture.claim_for("PostgreSQL")?;
+    let config = &all_hosts.primary(&capture.stop)?;
     let slot = install::slot_name(capture.writer.log().id());
     let mut clean_up = None;
     let mut sql = Connection::open(config, &capture.stop)?;
     let server = Server::read(&mut sql)?;
-    first_problem(server.settings())?;
+    let head = capture.writer.head().scn;
+    let is_first_run = head == Scn(0);
+    first_problem(server.settings()).map_err(|error| match server.is_standby && !is_first_run {
+        // In a failover, an address may lead to the standby before it is promoted.
+        true => Error { kind: ErrorKind::Unreachable, ..error },
+        false => error,
+    })?;
     let mut replication = server.open_replication(config, &capture.stop)?;
     let naming = Naming { default_schema: sql.default_schema.clone(), case: NameCase::FoldsToLower };
     let filter = capture.settings.filter.resolve(&naming.default_schema, naming.case);
-    let head = capture.writer.head().scn;
 
-    let is_first_run = head == Scn(0);
     let mut known = capture.load::<Origin>(Origin::NOTE)?;
+    let last_timeline = known.as_ref().map(|origin| origin.timeline);
     if let Some(origin) = &mut known {
         origin
-            .verify(&mut replication, &server, head)
+            .verify(&mut replication, &server, head, all_hosts.has_several_hosts())
             .or_else(|error| if is_first_run { Ok(()) } else { Err(error) })?;
     }
+    let can_fail_over = capture.settings.is_durable && server.has_failover_slots();
     if is_first_run {
+        if can_fail_over {
+            // Making the slot would wait for the standby too.
+            standbys::require_awaited(&mut sql)?;
+        }
         // Until the slot exists, another reader that leaves would take the publications for unused.
         install::lock(&mut sql, &capture.stop)?;
         clean_up = (!capture.settings.is_durable)
-            .then(|| CleanUp { config: config.clone(), own_slot: slot.clone() });
+            .then(|| CleanUp { config: all_hosts.clone(), own_slot: slot.clone() });
     }
     let origin = match known {
         Some(origin) if !is_first_run || slot_exists(&mut sql, &origin.slot)? => origin,
         _ => set_up(&mut sql, &mut replication, &filter, slot, capture)?,
     };
-    let released = install::open_slot(&mut replication, &origin.slot, capture)?;
+    let is_promoted = !is_first_run && last_timeline != Some(origin.timeline);
+    if is_promoted && !slot_exists(&mut sql, &origin.slot)? {
+        return Err(slot_left_behind(config, &server, &origin.slot));
+    }
+    let released = install::open_slot(&mut replication, &origin.slot, can_fail_over, capture)?;
     if is_first_run {
         install::unlock(&mut sql)?;
     }
     require_publications(&mut sql, &origin.publications)?;
     capture.store(Origin::NOTE, &origin)?;
     capture.writer.advance(released);
+    if is_promoted {
+        let (address, timeline) = (config.address(), origin.timeline);
+        capture.warn_once(Finding::warning(format!(
+            "the server at {address} has been promoted, to timeline {timeline}; capture goes on there"
+        )));
+    }
 
     let tables = Tables::load(capture, &mut sql, filter, origin.publications.clone())?;
     capture.snapshot_all_once(tables.known.keys().copied().map(job_name))?;
@@ -73,6 +97,12 @@ pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<Postgre
         origin.slot,
         last_sender.load(Ordering::SeqCst)
     ))?;
+    if can_fail_over {
+        install::enable_failover(&mut replication, &origin.slot)?;
+        standbys::require_awaited(&mut sql)?;
+    }
+    clock.follow(config);
+    let lookout = all_hosts.look_out(config, origin.timeline, &capture.stop)?;
     let feed = Feed::start(config, replication, origin, capture.writer.head().scn, released)?;
     last_sender.store(feed.stream.server_pid(), Ordering::SeqCst);
     Ok(PostgresSession {
@@ -81,6 +111,7 @@ pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<Postgre
         snapshotter: Snapshotter::new(config, capture),
         identities: Identities::new(),
         clock: clock.clone(),
+        lookout,
         naming,
         _clean_up: clean_up,
         sql,
@@ -95,6 +126,17 @@ fn slot_exists(sql: &mut Connection, slot: &str) -> Result<bool> {
     Ok(sql.one(&format!(
         "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = '{slot}'))"
     ))?)
+}
+
+fn slot_left_behind(config: &Config, server: &Server, slot: &str) -> Error {
+    let why = match server.has_failover_slots() {
+        true => "it had no lasting copy as a standby (`rowcast check` with all hosts says what that takes)",
+        false => "standbys keep a copy only from PostgreSQL 17",
+    };
+    Error::gap(format!(
+        "the server at {} has been promoted and lacks the replication slot {slot}, so changes are missing: {why}",
+        config.address()
+    ))
 }
 
 pub fn require_publications(sql: &mut Connection, publications: &Publications) -> Result<()> {

@@ -62,7 +62,8 @@ impl Destination for PostgresDestination {
     }
 
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
-        let mut link = Link::open(&self.config, &context.stop)?;
+        let config = self.config.primary(&context.stop)?;
+        let mut link = Link::open(&config, &context.stop)?;
         if link.is_standby() {
             return Err(
                 Error::failed(format!("{} is a standby", self.name())).with_fix("connect to the primary")
@@ -82,9 +83,9 @@ impl Destination for PostgresDestination {
         let target = PostgresTarget {
             books: books::find_or_make(&mut link, &context.id)?,
             link,
-            config: self.config.clone(),
             context: context.clone(),
-            origin: self.source.as_ref().map(|source| Origin::new(source, &self.config, &context.stop)),
+            origin: self.source.as_ref().map(|source| Origin::new(source, &config, &context.stop)),
+            config,
             has_silenced_triggers,
             known: HashMap::new(),
             opened: HashMap::new(),

@@ -10,10 +10,14 @@ pub const NOT_IN_PREREQUISITE_STATE: &str = "55000";
 pub const UNDEFINED_OBJECT: &str = "42704";
 pub const UNDEFINED_TABLE: &str = "42P01";
 pub const UNDEFINED_SCHEMA: &str = "3F000";
+pub const UNDEFINED_FILE: &str = "58P01";
 pub const DUPLICATE_OBJECT: &str = "42710";
 
 pub const FREE_A_SLOT: &str = "drop an unused slot (SELECT pg_drop_replication_slot('NAME')), or raise the \
     limit (ALTER SYSTEM SET max_replication_slots = 20) and restart PostgreSQL";
+
+pub const REVIVE_THE_STANDBY: &str = "start that standby, or take its slot off the list: \
+    ALTER SYSTEM SET synchronized_standby_slots = ...; SELECT pg_reload_conf(); nothing is lost meanwhile";
 
 /// An error with its SQLSTATE, which is empty if the error is not the server's.
 #[derive(Debug)]
@@ -37,6 +41,11 @@ impl SqlError {
         Self { state, error: Error { kind, cause, fix: fix.map(String::from).or_else(|| field(b'H')) } }
     }
 
+    /// Its SQLSTATE is shared with faults that lose changes. A setting's name is the same in every language.
+    pub fn is_wait_for_standby(&self) -> bool {
+        self.error.cause.contains("synchronized_standby_slots")
+    }
+
     pub fn is(&self, states: &[&str]) -> bool {
         states.contains(&self.state.as_str())
     }
@@ -58,7 +67,7 @@ fn meaning(state: &str) -> (ErrorKind, Option<&'static str>) {
         "53300" => {
             (Unreachable, Some("close other connections, or raise max_wal_senders or max_connections"))
         }
-        "58P01" => (Gap, None),
+        UNDEFINED_FILE => (Gap, None),
         "57P03" | "55006" | "57014" | "40001" | DEADLOCK | LOCK_NOT_AVAILABLE => (Busy, None),
         _ if ["08", "53", "57"].iter().any(|class| state.starts_with(class)) => (Unreachable, None),
         _ => (Failed, None),

@@ -8,6 +8,7 @@ pub mod error;
 mod input;
 mod login;
 mod passfile;
+mod primary;
 mod replication;
 mod transport;
 
@@ -27,6 +28,7 @@ pub use self::bulk::{BinaryRows, Format, Parameter, time_bytes};
 pub use self::error::{SqlError, unexpected};
 use self::input::EPOCH_MICROS;
 pub use self::input::Input;
+pub use self::primary::TIMELINE_SQL;
 pub use self::replication::{Progress, Received, Replication};
 use crate::config::Config;
 
@@ -85,6 +87,7 @@ impl Connection {
     }
 
     fn open_as(config: &Config, stop: &StopFlag, for_replication: bool) -> Result<Self, SqlError> {
+        let config = &config.primary(stop)?;
         let mut connection = Self {
             transport: Arc::new(Mutex::new(transport::open(config)?)),
             buffer: vec![0; BUFFER_BYTES],

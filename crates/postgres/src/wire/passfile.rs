@@ -35,12 +35,12 @@ pub fn blame(mut failure: SqlError, config: &Config) -> SqlError {
 }
 
 fn find(text: &str, config: &Config) -> Option<String> {
-    let port = config.port.to_string();
+    let port = config.host().port.to_string();
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.starts_with('#'));
     lines.map(fields).find_map(|fields| {
         let [host, others @ .., password] = fields.first_chunk::<5>()?;
         let host_matches =
-            host == "*" || *host == config.host || (host == "localhost" && config.is_unix_socket());
+            host == "*" || *host == config.host().name || (host == "localhost" && config.is_unix_socket());
         let mut others = others.iter().zip([&port, &config.database, &config.user]);
         (host_matches && others.all(|(field, wanted)| field == "*" || field == wanted))
             .then(|| password.clone())

@@ -5,9 +5,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
-use rowcast_model::{Error, Result, Scn, UnixMicros};
+use rowcast_model::{Error, ErrorKind, Result, Scn, UnixMicros};
 
-use super::error::{NOT_IN_PREREQUISITE_STATE, UNDEFINED_OBJECT};
+use super::error::{NOT_IN_PREREQUISITE_STATE, REVIVE_THE_STANDBY, UNDEFINED_OBJECT};
 use super::input::EPOCH_MICROS;
 use super::{Connection, Input, SqlError, TERMINATE, unexpected};
 
@@ -123,6 +123,7 @@ impl Replication {
                 b'N' if SqlError::parse(body).is(&[NOT_IN_PREREQUISITE_STATE]) => {
                     return Err(stream_error(body));
                 }
+                b'N' if SqlError::parse(body).is_wait_for_standby() => return Err(stream_error(body)),
                 b'c' | b'C' => return Err(self.connection.lost("the server is shutting down")),
                 _ => {}
             }
@@ -173,6 +174,9 @@ impl Replication {
 
 fn stream_error(body: &[u8]) -> Error {
     match SqlError::parse(body) {
+        error if error.is_wait_for_standby() => {
+            Error::new(ErrorKind::Busy, error.error.cause).with_fix(REVIVE_THE_STANDBY)
+        }
         // The slot is invalid or gone, or a publication was missing when a change was made.
         error if error.is(&[NOT_IN_PREREQUISITE_STATE, UNDEFINED_OBJECT]) => {
             Error::gap(error.error.cause).during("changes can no longer be read")

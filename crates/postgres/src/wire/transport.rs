@@ -1,7 +1,6 @@
 //! How PostgreSQL agrees on TLS.
 
 use std::io;
-use std::time::Instant;
 
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_net::{Handshake, SslMode, Transport};
@@ -11,7 +10,7 @@ use crate::config::Config;
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 pub fn open(config: &Config) -> Result<Transport> {
-    let address = config.endpoint();
+    let address = config.host().endpoint();
     let unreachable = |error: io::Error| {
         Error::new(ErrorKind::Unreachable, format!("cannot reach PostgreSQL at {address}: {error}"))
             .with_fix("check the host and port, that the server runs, and its listen_addresses")
@@ -23,11 +22,7 @@ pub fn open(config: &Config) -> Result<Transport> {
     }
     let mut answer = [0];
     transport.write(&SSL_REQUEST).map_err(unreachable)?;
-    let (asked, mut length) = (Instant::now(), 0);
-    // A signal ends a read early.
-    while let (0, Some(left)) = (length, config.timeouts.connect.checked_sub(asked.elapsed())) {
-        length = transport.read(&mut answer, left).map_err(unreachable)?;
-    }
+    let length = transport.read(&mut answer, config.timeouts.connect).map_err(unreachable)?;
     match &answer[..length] {
         [] => return Err(unreachable(io::Error::other("it does not answer"))),
         [b'S'] => {}

@@ -24,6 +24,7 @@ mod command_line;
 mod conformance;
 mod debezium;
 mod exclusions;
+mod failover;
 mod firebird_sink;
 mod firebird_site;
 mod firebird_source;

@@ -97,6 +97,21 @@ impl MysqlServer {
         MysqlSession::open(self, None).expect("the server answers")
     }
 
+    /// By GTIDs, from the first. The two need different server ids.
+    pub fn replicate_from(&self, primary: &Self) {
+        let port = primary.port();
+        self.root_session().run(&match self.is_mariadb() {
+            true => format!(
+                "CHANGE MASTER TO master_host = '127.0.0.1', master_port = {port}, master_user = '{MYSQL_ADMIN}',
+                 master_password = '{PASSWORD}', master_use_gtid = slave_pos; START SLAVE"
+            ),
+            false => format!(
+                "CHANGE REPLICATION SOURCE TO source_host = '127.0.0.1', source_port = {port}, source_user = '{MYSQL_ADMIN}',
+                 source_password = '{PASSWORD}', source_auto_position = 1, get_source_public_key = 1; START REPLICA"
+            ),
+        });
+    }
+
     /// Kills the server with SIGKILL.
     pub fn crash(&self) {
         self.daemon.stop(Signal::SIGKILL);

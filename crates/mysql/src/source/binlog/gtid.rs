@@ -137,16 +137,12 @@ impl Gtids {
         runs.splice(start..end, [joined]);
     }
 
-    /// Whether a server that has these has all of `other`. For MariaDB, the server has the last word.
+    /// Of MySQL's: whether a server that has these has all of `other`.
     pub fn includes(&self, other: &Self) -> bool {
         let has_run = |origin: &Origin, run: &(u64, u64)| {
             self.runs.get(origin).is_some_and(|own| own.iter().any(|own| own.0 <= run.0 && run.1 <= own.1))
         };
         other.runs.iter().all(|(origin, runs)| runs.iter().all(|run| has_run(origin, run)))
-            && other
-                .domains
-                .iter()
-                .all(|(domain, last)| self.domains.get(domain).is_some_and(|own| own.1 >= last.1))
     }
 
     /// As MySQL's request for the binlog has it.
@@ -188,6 +184,34 @@ impl Gtids {
     }
 }
 
+/// The transactions that a server has.
+pub struct Holdings {
+    /// MySQL's `gtid_executed`, or where MariaDB has replicated to.
+    applied: Gtids,
+    /// MariaDB's last in its binlog, for each domain and server.
+    logged: Vec<Gtids>,
+}
+
+impl Holdings {
+    pub fn parse(applied: &str, logged: &str) -> Option<Self> {
+        Some(Self {
+            applied: Gtids::parse(applied)?,
+            logged: logged.split(',').map(Gtids::parse).collect::<Option<_>>()?,
+        })
+    }
+
+    /// A promoted MariaDB gives out again the numbers that it never got, but under its own id. Only the server
+    /// can find a hole further back, and it does when asked for the binlog.
+    pub fn include(&self, read: &Gtids) -> bool {
+        let has_last = |(domain, last): (&u32, &(u32, u64))| {
+            let mut logged = self.logged.iter().filter_map(|one| one.domains.get(domain));
+            self.applied.domains.get(domain) == Some(last)
+                || logged.any(|own| own.0 == last.0 && own.1 >= last.1)
+        };
+        self.applied.includes(read) && read.domains.iter().all(has_last)
+    }
+}
+
 impl fmt::Display for Gtids {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let of_origin = |(Origin(uuid, tag), runs): (&Origin, &Vec<(u64, u64)>)| {
@@ -221,6 +245,15 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn a_higher_number_from_another_mariadb_server_proves_nothing() {
+        let read = Gtids::parse("0-1-100,5-1-3").unwrap();
+        let is_held = |applied, logged| Holdings::parse(applied, logged).unwrap().include(&read);
+        assert!(is_held("", "0-1-100,0-2-120,5-1-4") && is_held("5-1-3", "0-1-100"));
+        assert!(!is_held("0-1-90", "0-1-90,0-2-120,5-1-4"));
+        assert!(!is_held("5-1-4", "0-1-100") && !is_held("", ""));
+    }
 
     #[test]
     fn a_set_holds_what_was_added_in_any_order_and_reads_back() {

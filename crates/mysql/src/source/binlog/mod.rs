@@ -10,7 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::compressed::{Payload, inflate};
-pub use self::gtid::{Gtid, Gtids, Opening};
+pub use self::gtid::{Gtid, Gtids, Holdings, Opening};
 pub use self::query::{Query, prepared_name};
 pub use self::table_map::{MappedColumn, TableMap, column_types};
 use crate::wire::Input;

@@ -158,6 +158,9 @@ impl Decoder {
             Kind::MysqlGtid { .. } | Kind::AnonymousGtid | Kind::MariadbGtid => {
                 let opening =
                     Opening::parse(event).filter(|_| self.group.is_none()).ok_or_else(|| self.damaged())?;
+                if !self.is_replaying {
+                    self.server.replicas.wait_for(&opening.gtid, capture)?;
+                }
                 if self.mappings.len() > MOST_MAPPINGS {
                     self.mappings.clear();
                 }

@@ -24,6 +24,9 @@ pub struct Resume {
     pub prepared: BTreeMap<String, Option<Place>>,
     /// At first, the tables are described between here and the anchor. DDL there makes a description doubtful.
     pub described_from: Option<Place>,
+    /// The identity of the server that capture last moved away from.
+    #[serde(default)]
+    pub former_server: Option<String>,
 }
 
 /// A place in the binlog of one server.
@@ -48,7 +51,15 @@ impl Anchor {
 impl Resume {
     pub fn new(anchor: Anchor, described_from: Place, gtids: Gtids, has_gtids: bool) -> Self {
         let (anchor, described_from) = (Some(anchor), Some(described_from));
-        Self { format: FORMAT, anchor, gtids, has_gtids, prepared: BTreeMap::new(), described_from }
+        Self {
+            format: FORMAT,
+            anchor,
+            gtids,
+            has_gtids,
+            prepared: BTreeMap::new(),
+            described_from,
+            former_server: None,
+        }
     }
 
     pub fn load(capture: &Capture) -> Result<Option<Self>> {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
 use rowcast_model::{Error, Naming, Result, UnixMicros};
+use rowcast_net::Lookout;
 
 use self::cascaded::Rests;
 pub use self::feed::Feed;
@@ -35,6 +36,7 @@ pub struct MysqlSession {
     decoder: Decoder,
     snapshotter: Snapshotter,
     rests: Rests,
+    lookout: Option<Lookout>,
     goal: Option<Goal>,
     /// How far the server's clock is ahead of ours.
     skew_micros: i64,
@@ -47,13 +49,20 @@ struct Goal {
 }
 
 impl MysqlSession {
-    fn new(config: &Config, feed: Feed, mut decoder: Decoder, capture: &Capture) -> Result<Self> {
+    fn new(
+        config: &Config,
+        feed: Feed,
+        mut decoder: Decoder,
+        lookout: Option<Lookout>,
+        capture: &Capture,
+    ) -> Result<Self> {
         let seconds: i64 = decoder.server.sql.one("SELECT UNIX_TIMESTAMP()", |row| row.number())?;
         Ok(Self {
             feed,
             decoder,
             snapshotter: Snapshotter::new(config, capture),
             rests: Rests::default(),
+            lookout,
             goal: None,
             skew_micros: seconds.saturating_mul(1_000_000).saturating_sub(UnixMicros::now().0),
             synced_at: Instant::now(),
@@ -94,6 +103,7 @@ impl MysqlSession {
 
 impl Session for MysqlSession {
     fn step(&mut self, capture: &mut Capture) -> Result<()> {
+        self.lookout.iter().try_for_each(Lookout::check)?;
         let has_goal = self.goal.as_ref().is_some_and(|goal| !goal.is_reached);
         let is_busy = capture.writer.is_dirty() || capture.has_snapshots() || has_goal;
         self.feed.fill(if is_busy { BUSY_WAIT } else { IDLE_WAIT })?;

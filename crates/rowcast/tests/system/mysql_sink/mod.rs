@@ -1,7 +1,9 @@
 //! What is MySQL's and MariaDB's alone about a sink: DDL that commits, and loose comparisons.
 
+use rowcast_testkit::{MysqlDatabase, MysqlServer};
+
 use crate::sinks::database::harness::Pair;
-use crate::support::tree::Engine;
+use crate::support::tree::{Engine, SiteDb};
 
 /// Fails each commit of a position after `allowed` more, as a crash just before it would.
 fn fail_commits(pair: &Pair, allowed: u32) {
@@ -62,6 +64,15 @@ fn a_table_of_the_users_neither_merges_keys_nor_fires_triggers() {
     pair.from.run("INSERT INTO t VALUES ('a', 2)");
     pair.try_catch_up().failed_with("Duplicate entry", "");
     assert_eq!(pair.to.lines("SELECT * FROM t"), ["A|1"]);
+}
+
+#[test]
+fn a_database_of_the_same_name_on_another_server_with_the_same_id_is_not_the_source() {
+    let from = MysqlDatabase::shared();
+    let to = MysqlDatabase { server: MysqlServer::start(&[]), name: from.name.clone() };
+    to.server.root_session().run(&format!("CREATE DATABASE {}", to.name));
+    Pair::of(SiteDb::in_mysql(from), SiteDb::in_mysql(to))
+        .follow("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Servers that restart, lose their binlog, or give way to a replica.
 
-use rowcast_testkit::{MYSQL_ADMIN, MysqlDatabase, MysqlServer, PASSWORD, Proxy};
+use rowcast_testkit::{MYSQL_ADMIN, MysqlDatabase, MysqlServer, Proxy};
 use serde_json::json;
 
 use super::harness::{Consumer, alone};
@@ -78,18 +78,8 @@ fn capture_goes_on_at_a_replica_with_no_gap_and_no_repeat() {
     consumer.url = replica.url();
     consumer.try_to_catch_up().failed_with("lacks some of the transactions", "--snapshot");
 
-    let port = primary.server.port();
     replica.server.root_session().run(&format!("SET sql_log_bin = 0; DROP DATABASE {}", primary.name));
-    replica.server.root_session().run(&match primary.server.is_mariadb() {
-        true => format!(
-            "CHANGE MASTER TO master_host = '127.0.0.1', master_port = {port}, master_user = '{MYSQL_ADMIN}',
-             master_password = '{PASSWORD}', master_use_gtid = slave_pos; START SLAVE"
-        ),
-        false => format!(
-            "CHANGE REPLICATION SOURCE TO source_host = '127.0.0.1', source_port = {port}, source_user = '{MYSQL_ADMIN}',
-             source_password = '{PASSWORD}', source_auto_position = 1, get_source_public_key = 1; START REPLICA"
-        ),
-    });
+    replica.server.replicate_from(&primary.server);
     primary.run("ALTER TABLE t ADD n int; INSERT INTO t VALUES (3, 3)");
     let has_all = || {
         replica

@@ -1,6 +1,6 @@
 //! What the engines do for a server's streams.
 
 mod postgres_source;
-mod reader;
+pub mod reader;
 pub mod scenarios;
 mod sqlite_source;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rowcast_testkit::{Database, Proxy, SUPERUSER};
+use rowcast_testkit::{Database, MYSQL_ADMIN, Proxy, SUPERUSER};
 
 use super::harness::Pair;
 use crate::sinks::shop::{Shop, sink_with_status};
@@ -113,6 +113,10 @@ fn a_source_is_never_its_own_destination() {
     // So that capture has ended, and its temporary slot with it, before the sink's first write.
     another_way.delay(Duration::from_millis(150));
     refuse(&shop, &shop.db.database().url_for(SUPERUSER, another_way.port()));
+
+    let shop = Shop::new(Engine::Mysql);
+    let another_way = Proxy::to(shop.db.mysql().server.port());
+    refuse(&shop, &shop.db.mysql().url_for(MYSQL_ADMIN, another_way.port()));
 }
 
 #[test]
