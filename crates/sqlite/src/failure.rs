@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rowcast_model::{Error, ErrorKind};
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 pub type Outcome<T> = Result<T, Failure>;
 
@@ -57,6 +57,13 @@ fn is_busy(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed))
 }
 
+/// A WAL's index that cannot grow, as when the file is opened on a full disk, has a code of its own.
+fn is_disk_full(error: &rusqlite::Error) -> bool {
+    error.sqlite_error().is_some_and(|error| {
+        error.code == ErrorCode::DiskFull || error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE
+    })
+}
+
 fn explain_sqlite(error: &rusqlite::Error, path: &Path) -> Error {
     let path = path.display();
     match error.sqlite_error_code() {
@@ -70,7 +77,7 @@ fn explain_sqlite(error: &rusqlite::Error, path: &Path) -> Error {
             Error::failed(format!("cannot open {path}, or a file that SQLite needs beside it"))
                 .with_fix("give this user read and write access to the file and to its directory")
         }
-        Some(ErrorCode::DiskFull) => {
+        _ if is_disk_full(error) => {
             Error::new(ErrorKind::DiskFull, format!("the disk is full, so SQLite cannot work on {path}"))
                 .with_fix("free some space beside that file, and in the directory for temporary files")
         }
@@ -95,5 +102,15 @@ mod tests {
         let error = Failure::from(full).explain(Path::new("shop.db"));
         assert_eq!(error.kind, ErrorKind::DiskFull);
         assert!(error.cause.contains("shop.db") && error.fix.is_some());
+    }
+
+    #[test]
+    fn so_is_no_room_for_the_index_of_a_wal_but_no_other_failure_of_the_disk() {
+        let kind = |code| {
+            let error = rusqlite::Error::SqliteFailure(ffi::Error::new(code), None);
+            Failure::from(error).explain(Path::new("shop.db")).kind
+        };
+        assert_eq!(kind(ffi::SQLITE_IOERR_SHMSIZE), ErrorKind::DiskFull);
+        assert_eq!(kind(ffi::SQLITE_IOERR_READ), ErrorKind::Failed);
     }
 }
