@@ -7,6 +7,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use crate::server::free_port;
@@ -35,10 +37,22 @@ impl NatsServer {
         format!("nats://127.0.0.1:{}", self.port)
     }
 
+    /// Of this run.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.directory.path().join("log")).unwrap()
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _ = (process.kill(), process.wait());
         }
+    }
+
+    /// Unlike a kill, this tells the rest of its cluster.
+    pub fn shut_down(&mut self) {
+        let mut process = self.process.take().expect("the server is running");
+        kill(Pid::from_raw(process.id() as i32), Signal::SIGINT).unwrap();
+        process.wait().unwrap();
     }
 
     /// Kills it if it runs, and starts it on the same port and store.

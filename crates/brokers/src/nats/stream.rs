@@ -18,6 +18,8 @@ const NAME_IS_TAKEN: u32 = 10058;
 const SUBJECTS_OVERLAP: u32 = 10065;
 const NOT_ENABLED: u32 = 10076;
 const CANNOT_STORE: u32 = 10077;
+/// The servers of a cluster that hold the stream are down.
+const STREAM_IS_OFFLINE: u32 = 10118;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -41,7 +43,7 @@ impl ApiError {
             (CANNOT_STORE | ACCOUNT_IS_FULL, _) => {
                 (ErrorKind::Busy, "make room in the stream, or raise its limits")
             }
-            (NAME_IS_TAKEN, _) | (_, 409 | 429 | 503) => {
+            (NAME_IS_TAKEN | STREAM_IS_OFFLINE, _) | (_, 409 | 429 | 503) => {
                 (ErrorKind::Busy, "wait, or look at the server's log")
             }
             _ => (ErrorKind::Failed, "mend the stream's settings, or the sink's options"),

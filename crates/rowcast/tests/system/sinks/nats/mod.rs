@@ -8,6 +8,7 @@ use rowcast_testkit::NatsServer;
 use serde_json::{Value, json};
 
 use super::messages::{PipedShop, ids, json};
+use crate::support::ports::Port;
 use crate::support::process::rowcast;
 use crate::support::wait::wait_until;
 
@@ -171,6 +172,36 @@ fn a_stream_that_would_not_keep_the_messages_is_an_error() {
     shop.db.run("INSERT INTO notes VALUES (1, ''), (2, repeat('x', 2000000))");
     shop.catch_up(&url, PREFIX, &[]).failed_with("too large", "");
     shop.catch_up(&url, &["prefix=shop.x", "stream=shop"], &[]).failed_with("as a duplicate", "of its own");
+}
+
+#[test]
+fn a_stream_whose_server_has_left_the_cluster_is_waited_for() {
+    let routes = [(); 3].map(|()| Port::claim());
+    let config = |at: usize| {
+        let all = routes.each_ref().map(|port| format!("'nats://127.0.0.1:{}'", port.number)).join(",");
+        let own = routes[at].number;
+        format!(
+            "server_name: n{at}\nserver_tags: [n{at}]\ncluster {{ name: c, listen: '127.0.0.1:{own}', routes: [{all}] }}"
+        )
+    };
+    let (shop, [entry, other, mut holder]) =
+        (PipedShop::open(), [0, 1, 2].map(|at| NatsServer::start(&config(at))));
+    // A cluster with no leader leaves a request unanswered.
+    let has_leader =
+        || [&entry, &other, &holder].iter().any(|server| server.log().contains("metadata leader"));
+    wait_until("the cluster has a leader", has_leader);
+    let stream = json!({ "name": "shop", "subjects": ["shop.>"], "placement": { "tags": ["n2"] } });
+    wait_until("the stream is made", || api(&entry, "CREATE.shop", stream.clone())["error"].is_null());
+    let mut pipe = shop.pipe(&entry.url(), &["prefix=shop", "timeout=2s"]).capturing();
+
+    holder.shut_down();
+    shop.db.run("INSERT INTO items VALUES (1)");
+    pipe.wait_for_stderr("stream is offline");
+    holder.restart(&config(2));
+    pipe.wait_for_stderr("delivering to");
+    pipe.stop().succeeded();
+    shop.catch_up(&entry.url(), PREFIX, &[]).succeeded();
+    assert_eq!(ids(&events(&holder)), [1]);
 }
 
 #[test]
