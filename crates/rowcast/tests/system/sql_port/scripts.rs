@@ -192,6 +192,8 @@ fn supplemental_logging_is_set_and_shown() {
     let all = "SELECT SUPPLEMENTAL_LOG_DATA_ALL FROM V$DATABASE";
     assert_eq!(admin.run(&format!("ALTER DATABASE ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS; {all}")), ["YES"]);
     assert_eq!(admin.run(&format!("alter database drop supplemental log data (all) columns; {all}")), ["NO"]);
+    assert_eq!(admin.run(&format!("ALTER DATABASE ADD SUPPLEMENTAL LOG DATA ALL COLUMNS; {all}")), ["YES"]);
+    admin.run("ALTER TABLE orders ADD SUPPLEMENTAL LOG DATA PRIMARY KEY COLUMNS");
     admin.run("ALTER DATABASE ADD SUPPLEMENTAL LOG DATA; ALTER TABLE main.\"orders\" ADD SUPPLEMENTAL LOG DATA (PRIMARY KEY) COLUMNS");
     assert_eq!(admin.run("SELECT SUPPLEMENTAL_LOG_DATA_MIN, LOG_MODE FROM V$DATABASE"), ["YES|ARCHIVELOG"]);
     admin.refuses("ALTER TABLE missing ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS", "42704", "missing");

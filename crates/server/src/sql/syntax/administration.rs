@@ -90,13 +90,15 @@ fn name_and_password(cursor: &mut Cursor) -> Result<(String, Expression)> {
 fn supplemental_logging(cursor: &mut Cursor, table: Option<Vec<Identifier>>) -> Result<Command> {
     let add = cursor.choose(&["ADD", "DROP"], LOGGING_FORM)? == "ADD";
     cursor.expect("SUPPLEMENTAL LOG DATA", LOGGING_FORM)?;
-    let mut level = SupplementalLevel::Minimal;
-    if cursor.eat("(") {
-        level = match cursor.choose(&["PRIMARY KEY", "ALL"], LOGGING_FORM)? {
-            "ALL" => SupplementalLevel::All,
-            _ => SupplementalLevel::PrimaryKey,
-        };
+    let mut columns = cursor.eat_any(&["PRIMARY KEY COLUMNS", "ALL COLUMNS"]);
+    if columns.is_none() && cursor.eat("(") {
+        columns = Some(cursor.choose(&["PRIMARY KEY", "ALL"], LOGGING_FORM)?);
         cursor.expect(") COLUMNS", LOGGING_FORM)?;
     }
+    let level = match columns {
+        None => SupplementalLevel::Minimal,
+        Some("ALL" | "ALL COLUMNS") => SupplementalLevel::All,
+        Some(_) => SupplementalLevel::PrimaryKey,
+    };
     Ok(Command::Manage(Management::SupplementalLogging(SupplementalChange { table, add, level })))
 }
