@@ -137,6 +137,11 @@ pub struct FilterArguments {
 impl FilterArguments {
     pub fn lists(&self) -> Result<FilterLists> {
         let joined = |lists: &[NameList]| lists.iter().cloned().collect();
+        let mut given = self.tables.iter().chain(&self.schemas).peekable();
+        if given.peek().is_some() && given.all(|list| list.names().is_empty()) {
+            let fix = "check the variable or the file that the list came from, or leave the flag out";
+            crate::console::say("warning: ", "the list is empty, so every table is captured", Some(fix));
+        }
         FilterLists::new(
             joined(&self.tables),
             joined(&self.schemas),

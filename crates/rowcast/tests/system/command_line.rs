@@ -41,6 +41,15 @@ fn wrong_usage_exits_2_and_shows_no_password() {
 }
 
 #[test]
+fn a_list_that_came_out_empty_does_not_widen_the_filter_in_silence() {
+    let db = crate::support::tree::SiteDb::sqlite();
+    let warns =
+        |flags: &[&str]| db.command(&["check"], flags).run().succeeded().stderr.contains("list is empty");
+    assert!(warns(&["--tables", "\u{feff}\r\n"]) && warns(&["--tables", "", "--schemas", ","]));
+    assert!(!warns(&[]) && !warns(&["--tables", "", "--schemas", "main"]));
+}
+
+#[test]
 fn half_a_line_left_by_a_killed_run_is_not_glued_to_the_next() {
     let directory = tempfile::tempdir().unwrap();
     let [database, state, out] = ["app.db", "state", "out.jsonl"].map(|name| directory.path().join(name));
