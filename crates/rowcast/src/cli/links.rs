@@ -21,9 +21,9 @@ pub enum PackageCommand {
     Export {
         #[command(flatten)]
         site: SiteArguments,
-        /// The site's parent, one of its children, or a child that has a token and has yet to join
+        /// The site's parent, one of its children, or a child that has a token and has yet to join [default: the parent]
         #[arg(long, value_name = "ID")]
-        to: SiteId,
+        to: Option<SiteId>,
         /// The file to write
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
@@ -32,13 +32,14 @@ pub enum PackageCommand {
         journal: Vec<String>,
     },
 
-    /// Apply a neighbour's package; an old or repeated one does nothing; exit 1 while a change is parked
+    /// Apply neighbours' packages; an old or repeated one does nothing; exit 1 while a change is parked
     #[command(after_help = "Example:\n  rowcast package import store7.db /media/stick/to7.rcpkg")]
     Import {
         #[command(flatten)]
         site: SiteArguments,
-        /// The package
-        file: PathBuf,
+        /// The packages; one that is refused does not hold up the rest
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
         #[command(flatten)]
         token: TokenFlag,
         #[command(flatten)]

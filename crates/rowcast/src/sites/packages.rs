@@ -12,15 +12,15 @@ use serde_json::json;
 use super::output::{count, report, tell, time, with_progress};
 use super::sync::{describe_way, journals};
 use crate::cli::PackageCommand;
-use crate::console::{printable, shell_word};
+use crate::console::{self, printable, shell_word};
 use crate::remote::table;
 use crate::sources::{Location, may_hold_secret};
 
 pub fn run(command: PackageCommand) -> Result<()> {
-    let connect = |url: &str| Location::typed(url).and_then(|at| Ok((at.connect(&Default::default())?, at)));
     match command {
         PackageCommand::Export { site, to, output, journal } => {
-            let (mut db, _) = connect(&site.url)?;
+            let mut db = super::location::open(&site.url)?;
+            let to = to.map_or_else(|| parent_of(&mut *db), Ok)?;
             let made = with_progress("exporting", || export(&mut *db, to, &journals(&journal), &output))?;
             let (rows, file) = (count(made.rows, "row"), printable(&output.to_string_lossy()));
             report(
@@ -29,30 +29,32 @@ pub fn run(command: PackageCommand) -> Result<()> {
                 &format!("package {} for site {to}, with {rows}, is in {file}", made.number),
             )
         }
-        PackageCommand::Import { site, file, token, limit } => {
-            let ((mut db, location), token) = (connect(&site.url)?, token.parse()?);
-            let delivery = with_progress("importing", || {
-                import(&mut *db, &file, limit.max_package_size, token.as_ref())
+        PackageCommand::Import { site, files, token, limit } => {
+            let location = Location::typed(&site.url)?;
+            let mut db = location.connect(&Default::default()).map_err(|error| match &location {
+                Location::Sqlite(path) if !path.exists() => error.with_fix(format!(
+                    "check the path, or make a new site with `rowcast site join {} --parent PACKAGE --token TOKEN`",
+                    location.shell_word()
+                )),
+                _ => error,
             })?;
-            tell(&delivery.imported.findings);
-            report(site.json, &delivery, &describe(&delivery))?;
-            if delivery.is_senders_last && !delivery.is_applied {
-                return Err(Error::failed(format!(
-                    "site {} has not left yet, and its last changes are not here",
-                    delivery.from
-                ))
-                .with_fix("do not uninstall it; carry a package down to it, and then one up"));
-            }
-            match delivery.parked_here {
-                0 => Ok(()),
-                parked => {
-                    Err(Error::failed(format!("site {} has {} parked", delivery.to, count(parked, "change")))
-                        .with_fix(format!(
-                            "see why with `rowcast conflicts list {} --status parked`",
-                            location.shell_word()
-                        )))
+            let (token, mut failure, mut last) = (token.parse()?, None::<Error>, None);
+            for file in &files {
+                let work = || import(&mut *db, file, limit.max_package_size, token.as_ref());
+                let outcome = with_progress("importing", work)
+                    .and_then(|delivery| report_delivery(site.json, last.insert(delivery)));
+                if let Some(earlier) = outcome.err().and_then(|error| failure.replace(error)) {
+                    console::say("error: ", &earlier.cause, earlier.fix.as_deref());
                 }
             }
+            let parked = last.filter(|last| last.parked_here > 0).map(|last| {
+                Error::failed(format!("site {} has {} parked", last.to, count(last.parked_here, "change")))
+                    .with_fix(format!(
+                        "see why with `rowcast conflicts list {} --status parked`",
+                        location.shell_word()
+                    ))
+            });
+            failure.or(parked).map_or(Ok(()), Err)
         }
         PackageCommand::Inspect { file, json, limit } => {
             let summary =
@@ -60,6 +62,24 @@ pub fn run(command: PackageCommand) -> Result<()> {
             report(json, &summary, describe_summary(&summary).trim_end())
         }
     }
+}
+
+fn parent_of(db: &mut dyn Database) -> Result<SiteId> {
+    rowcast_sites::status(db)?.parent.ok_or_else(|| {
+        Error::usage("the central site has no parent to export to").with_fix("name a child with --to ID")
+    })
+}
+
+fn report_delivery(as_json: bool, delivery: &Delivery) -> Result<()> {
+    tell(&delivery.imported.findings);
+    report(as_json, delivery, &describe(delivery))?;
+    if delivery.is_senders_last && !delivery.is_applied {
+        let cause = format!("site {} has not left yet, and its last changes are not here", delivery.from);
+        return Err(
+            Error::failed(cause).with_fix("do not uninstall it; carry a package down to it, and then one up")
+        );
+    }
+    Ok(())
 }
 
 fn about(path: &Path) -> impl Fn(Error) -> Error {

@@ -37,6 +37,26 @@ fn packages_that_come_twice_late_or_never_do_no_harm() {
 }
 
 #[test]
+fn a_branch_exports_to_its_parent_unasked_and_a_bad_package_holds_up_no_other() {
+    let (hq, stick) = (central(Engine::Sqlite), Stick::new());
+    let export = |site: &SiteDb, file| site.command(&["package", "export"], &["-o"]).args([file]).run();
+    let [first, bad, last] = ["7", "bad", "8"].map(|name| stick.0.path().join(name));
+    for (id, file) in [(7, &first), (8, &last)] {
+        let shop = SiteDb::sqlite();
+        shop.join(id, &hq);
+        shop.run(&format!("INSERT INTO items VALUES ({id}, 'up')"));
+        export(&shop, file.clone()).succeeded();
+    }
+    let refused = export(&hq, bad.clone());
+    assert!(refused.code == 2 && refused.stderr.contains("--to ID"), "{}", refused.summary());
+    importing(&SiteDb::missing_sqlite(), &first).run().failed_with("there is no file", "site join");
+
+    let output = importing(&hq, &first).args([&bad, &last]).run().failed_with("bad is not a file", "export");
+    assert_eq!(output.lines.len(), 2, "{}", output.summary());
+    assert_eq!(items(&hq), ["1|tea", "7|up", "8|up"]);
+}
+
+#[test]
 fn a_branch_is_first_loaded_from_a_file_upgraded_and_leaves() {
     let (hq, stick) = (central(Engine::Sqlite), Stick::new());
     exporting(&hq, 7, &stick.0.path().join("early")).run().failed_with("has no token", "site token");
