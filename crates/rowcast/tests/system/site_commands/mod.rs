@@ -2,6 +2,7 @@
 
 mod membership;
 mod mistakes;
+mod precautions;
 mod schedules;
 mod syncing;
 mod upkeep;
