@@ -23,6 +23,7 @@ macro_rules! on_each_engine {
 mod command_line;
 mod conformance;
 mod debezium;
+mod documents;
 mod exclusions;
 mod failover;
 mod firebird_sink;
@@ -43,6 +44,8 @@ mod sinks;
 mod site_commands;
 mod site_links;
 mod sites;
+#[cfg(all(target_os = "linux", feature = "kafka"))]
+mod soak;
 mod sql_port;
 mod sqlite_site;
 mod sqlite_source;

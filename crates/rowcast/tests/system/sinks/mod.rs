@@ -10,4 +10,4 @@ mod pipe;
 mod served;
 mod shaping;
 mod shop;
-mod webhook;
+pub mod webhook;

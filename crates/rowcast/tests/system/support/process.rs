@@ -31,6 +31,13 @@ pub fn rowcast_with_file_limit(bytes: u64, args: impl IntoIterator<Item = impl A
     Launch::new(shell).args(args)
 }
 
+/// A script for bash, which finds the binary as `rowcast`.
+pub fn shell(script: &str) -> Launch {
+    let directory = std::path::Path::new(BINARY).parent().unwrap().display();
+    let path = format!("{directory}:{}", std::env::var("PATH").unwrap());
+    Launch::new(mortal("bash")).args(["-c", script]).env("PATH", path)
+}
+
 /// A command that dies with the thread that starts it. Otherwise a `tail --state` would outlive a test run
 /// that is killed, and try to reconnect for ever.
 fn mortal(program: &str) -> Command {

@@ -1,4 +1,4 @@
-mod receiver;
+pub mod receiver;
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
