@@ -14,7 +14,7 @@ use crate::streams::{Plan, Report, median};
 use crate::workload::Workload;
 
 /// Background work would land in one tool's time and not in another's.
-const SETTINGS: [&str; 4] =
+pub const SETTINGS: [&str; 4] =
     ["fsync = on", "autovacuum = off", "max_wal_size = 8GB", "wal_retrieve_retry_interval = 10ms"];
 const POLL_EVERY: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -44,6 +44,7 @@ pub fn run(plan: &Plan, workloads: &[Workload]) -> Report {
 impl Bench<'_> {
     /// Gives the source's contents.
     fn catch_up(&self, report: &mut Report) -> Vec<String> {
+        eprintln!("{}: writing", self.workload);
         self.create_tables(&self.source);
         self.source.run("CREATE PUBLICATION peers FOR ALL TABLES");
         let pipes =
@@ -54,6 +55,7 @@ impl Bench<'_> {
         }
         self.workload.write(&self.source, self.plan.scale_down);
         self.source.run("INSERT INTO finished VALUES (1)");
+        eprintln!("{}: measuring", self.workload);
         self.source.run("CHECKPOINT");
         let expected = contents(&self.source);
 
@@ -70,9 +72,8 @@ impl Bench<'_> {
             );
         }
         let (ours, native) = (Cost::median(&ours), median(&native));
-        let result =
-            format!("{} / {native:.2} s, {:.2} times as fast", shown(ours), native / ours.wall_seconds);
-        report.add(format!("{} applied: Rowcast / a subscription", self.workload), result, "1.50 times");
+        let result = format!("{ours} / {native:.2} s, {:.2} times as fast", native / ours.wall_seconds);
+        report.add(format!("{} applied: Rowcast / a subscription", self.workload), result, "2.00 times");
         expected
     }
 
@@ -98,8 +99,7 @@ impl Bench<'_> {
         let copy = median(&copies);
         for (case, costs) in [("a new table", making), ("an empty table", filling)] {
             let ours = Cost::median(&costs);
-            let result =
-                format!("{} / {copy:.2} s, {:.2} times as long", shown(ours), ours.wall_seconds / copy);
+            let result = format!("{ours} / {copy:.2} s, {:.2} times as long", ours.wall_seconds / copy);
             report.add(
                 format!("first copy of W2 to {case}: Rowcast / COPY between two psqls"),
                 result,
@@ -118,10 +118,7 @@ impl Bench<'_> {
     }
 
     fn pipe(&self, to: &Database, state: &str, more: &[&str]) -> Cost {
-        let mut command = Command::new(self.plan.rowcast);
-        command.args(["pipe", &self.source.url(), &to.url(), "--until-caught-up", "--state"]);
-        command.arg(self.scratch.join(state)).args(more);
-        measure(&command, File::create(self.scratch.join("output")).unwrap(), self.scratch)
+        pipe(self.plan.rowcast, &self.source, to, &self.scratch.join(state), more)
     }
 
     fn subscribe(&self, to: &Database, run: usize) -> f64 {
@@ -156,7 +153,13 @@ impl Bench<'_> {
     }
 }
 
-fn checked<T>(to: &Database, expected: &[String], tool: impl FnOnce() -> T) -> T {
+pub fn pipe(rowcast: &Path, from: &Database, to: &Database, state: &Path, more: &[&str]) -> Cost {
+    let (mut command, scratch) = (Command::new(rowcast), state.parent().unwrap());
+    command.args(["pipe", &from.url(), &to.url(), "--until-caught-up", "--state"]).arg(state).args(more);
+    measure(&command, File::create(scratch.join("output")).unwrap(), scratch)
+}
+
+pub fn checked<T>(to: &Database, expected: &[String], tool: impl FnOnce() -> T) -> T {
     to.run("CHECKPOINT");
     let cost = tool();
     assert_eq!(contents(to), expected, "the destination's rows are not the source's");
@@ -174,8 +177,4 @@ pub fn contents(database: &Database) -> Vec<String> {
         ))
     };
     database.column(tables).iter().map(summary).collect()
-}
-
-fn shown(cost: Cost) -> String {
-    format!("{:.2} s ({:.2} s of CPU, {:.0} MB)", cost.wall_seconds, cost.cpu_seconds, cost.peak_megabytes)
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use serde_json::Value;
+use serde::Deserialize;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Count {
@@ -26,12 +26,16 @@ impl Counter {
     }
 }
 
-/// `field` tells the kind of each line.
-pub fn json_lines(path: &Path, field: &str, changes: &[&str], commit: &str) -> Count {
+/// Each line's `op`, or wal2json's `action`, tells its kind.
+pub fn json_lines(path: &Path, changes: &[&str], commit: &str) -> Count {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        #[serde(alias = "action")]
+        op: &'a str,
+    }
     let mut counter = Counter::default();
     for line in BufReader::new(File::open(path).unwrap()).lines() {
-        let event: Value = serde_json::from_str(&line.unwrap()).expect("each line is JSON");
-        match event[field].as_str().expect("each line has a kind") {
+        match serde_json::from_str::<Event>(&line.unwrap()).expect("each line is JSON, with a kind").op {
             kind if changes.contains(&kind) => counter.count.changes += 1,
             kind if kind == commit => counter.commit(),
             _ => {}

@@ -1,28 +1,24 @@
-//! Measures Rowcast beside PostgreSQL's own tools. Every tool gets its slots first, then the workload is
-//! written once, and then each drains the same WAL in turn.
+//! Measures Rowcast beside its peers. `docs/performance.md` has the method.
 
 mod apply;
+mod capture;
 mod count;
+mod growth;
 mod measure;
 mod mysql;
 mod outage;
-mod report;
 mod sites;
 mod streams;
-mod tool;
 mod workload;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
-use rowcast_testkit::Database;
 
-use crate::measure::Cost;
 use crate::sites::Measure;
-use crate::tool::{Bench, Tool};
 use crate::workload::Workload;
 
-/// Measures capture beside pg_recvlogical, wal2json and mariadb-binlog, the serving of streams, and sites beside Bucardo, on private servers.
+/// Measures capture beside pg_recvlogical, wal2json, Debezium and mariadb-binlog, the serving of streams, and sites beside Bucardo, on private servers.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
@@ -32,9 +28,18 @@ struct Options {
     /// Run only this part
     #[arg(long, value_enum)]
     only: Option<Part>,
-    /// The workloads of the capture and apply parts
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2")]
+    /// The workloads of the capture, apply and growth parts
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2,w4")]
     workloads: Vec<Workload>,
+    /// The directory of Debezium's jars; without it, Debezium is left out
+    #[arg(long)]
+    debezium: Option<PathBuf>,
+    /// Draw the results of the capture part in this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// The measures of the streams part
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "latency,replay,parallelism,fan-out")]
+    stream_measures: Vec<streams::Measure>,
     /// The measures of the sites part; `--memory` adds memory
     #[arg(
         long,
@@ -43,7 +48,7 @@ struct Options {
         default_value = "backlog,triggers,small-sync,branches,served-branches,transfers,idling"
     )]
     measures: Vec<Measure>,
-    /// Also measure Rowcast alone on ten times W2, on a 200 MB value, and on a sync of 5,000,000 changes
+    /// Also measure Rowcast alone on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]
     memory: bool,
     /// How long the destination of the outage part is down
@@ -62,9 +67,11 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// `rowcast tail` beside PostgreSQL's own tools
+    /// `rowcast tail` beside pg_recvlogical, wal2json and Debezium
     Capture,
-    /// `rowcast serve`: replay, latency, filters, idling and a stalled reader
+    /// `rowcast tail --snapshot` beside COPY
+    Snapshot,
+    /// `rowcast serve`: replay, latency, 32 streams, filters, idling and a stalled reader
     Streams,
     /// `rowcast pipe` to a second server, beside a subscription and COPY
     Apply,
@@ -76,18 +83,26 @@ enum Part {
     Mysql,
     /// The manager's API and pages, with 10,000 tables and 1,000,000 journal rows
     Manager,
+    /// The workloads at ten times their size, which takes half an hour; only when named
+    Growth,
 }
 
 fn main() {
     let options = Options::parse();
     let is_wanted = |part| options.only.is_none_or(|only| only == part);
-    if is_wanted(Part::Capture) {
-        compare_capture(&options);
-    }
     let plan =
         streams::Plan { rowcast: &options.rowcast, runs: options.runs, scale_down: options.scale_down };
+    if is_wanted(Part::Capture) {
+        compare_capture(&plan, &options);
+    }
+    if is_wanted(Part::Snapshot) {
+        println!("{}\n{}\n", streams::HEADER, capture::snapshot::run(&plan).0.join("\n"));
+    }
+    if options.only == Some(Part::Growth) {
+        println!("{}\n{}\n", streams::HEADER, growth::run(&plan, &options.workloads).0.join("\n"));
+    }
     if is_wanted(Part::Streams) {
-        println!("{}\n{}\n", streams::HEADER, streams::run(&plan).0.join("\n"));
+        println!("{}\n{}\n", streams::HEADER, streams::run(&plan, &options.stream_measures).0.join("\n"));
     }
     if is_wanted(Part::Apply) {
         println!("{}\n{}\n", streams::HEADER, apply::run(&plan, &options.workloads).0.join("\n"));
@@ -108,43 +123,14 @@ fn main() {
     }
 }
 
-fn compare_capture(options: &Options) {
-    let extra = if options.memory { &[Workload::TenW2, Workload::LargeValue][..] } else { &[] };
-    let mut lines = Vec::new();
-    for &workload in options.workloads.iter().chain(extra) {
-        let scratch = tempfile::tempdir().expect("a temporary directory");
-        lines.extend(report::lines(workload, &run(workload, options, scratch.path())));
+fn compare_capture(plan: &streams::Plan, options: &Options) {
+    let workloads = options.workloads.iter().copied().chain(options.memory.then_some(Workload::LargeValue));
+    let compare =
+        |workload| capture::compare(plan, workload, options.debezium.as_deref(), &options.tail_args);
+    let comparisons = Vec::from_iter(workloads.map(compare));
+    println!("{}\n", capture::report::table(&comparisons));
+    println!("{}\n{}\n", streams::HEADER, capture::report::ratios(&comparisons).0.join("\n"));
+    if let Some(path) = &options.chart {
+        std::fs::write(path, capture::chart::svg(&comparisons)).expect("the chart can be written");
     }
-    println!("{}\n{}\n", report::HEADER, lines.join("\n"));
-}
-
-/// The median cost of each tool.
-fn run(workload: Workload, options: &Options, scratch: &Path) -> Vec<(Tool, Cost)> {
-    // Background work would land in one tool's time and not in another's.
-    let database = Database::dedicated(&["fsync = on", "autovacuum = off", "max_wal_size = 8GB"]);
-    let bench =
-        Bench { database: &database, scratch, rowcast: &options.rowcast, tail_args: &options.tail_args };
-    let tools = workload.tools();
-    let runs = if tools.len() == 1 { 1 } else { options.runs };
-
-    let cores = std::thread::available_parallelism().map_or(0, usize::from);
-    eprintln!(
-        "{workload}: writing it on PostgreSQL {}, {cores} cores",
-        database.value("SHOW server_version")
-    );
-    workload.create_tables(&database, options.scale_down);
-    bench.prepare(tools, runs);
-    let expected = workload.write(&database, options.scale_down);
-    database.run("CHECKPOINT");
-    let end = database.value("SELECT pg_current_wal_lsn()");
-
-    let mut costs = vec![Vec::new(); tools.len()];
-    for run in 0..runs {
-        for (tool, costs) in tools.iter().zip(&mut costs) {
-            let cost = bench.drain(*tool, run, &end, &expected);
-            eprintln!("{workload}: {tool}, run {}: {:.2} s", run + 1, cost.wall_seconds);
-            costs.push(cost);
-        }
-    }
-    tools.iter().copied().zip(costs.iter().map(|costs| Cost::median(costs))).collect()
 }

@@ -1,5 +1,6 @@
 //! What one run of a program costs.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
@@ -25,6 +26,13 @@ impl Cost {
             cpu_seconds: median(|cost| cost.cpu_seconds),
             peak_megabytes: median(|cost| cost.peak_megabytes),
         }
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { wall_seconds, cpu_seconds, peak_megabytes } = self;
+        write!(formatter, "{wall_seconds:.2} s ({cpu_seconds:.2} s of CPU, {peak_megabytes:.0} MB)")
     }
 }
 

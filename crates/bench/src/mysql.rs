@@ -17,9 +17,21 @@ const TABLE_ROWS: u64 = 100_000;
 const CHANGES_A_TRANSACTION: u64 = 4;
 
 pub fn run(plan: &Plan) -> Report {
+    let (ours, theirs) = costs(plan, 1, true);
+    let (ours, theirs, mut report) = (Cost::median(&ours), Cost::median(&theirs), Report::default());
+    let result = format!("{ours} / {theirs}, {:.1} times as fast", theirs.wall_seconds / ours.wall_seconds);
+    report.add("W3: Rowcast / mariadb-binlog --verbose", result, "4.0 times");
+    report
+}
+
+pub fn alone(plan: &Plan, times: u64) -> Cost {
+    Cost::median(&costs(plan, times, false).0)
+}
+
+fn costs(plan: &Plan, times: u64, with_peer: bool) -> (Vec<Cost>, Vec<Cost>) {
     let (database, scratch) = (MysqlDatabase::dedicated(&[]), tempfile::tempdir().unwrap());
     assert!(database.server.is_mariadb(), "mariadb-binlog is the peer, so the server must be MariaDB");
-    let (scratch, transactions) = (scratch.path(), TRANSACTIONS / plan.scale_down);
+    let (scratch, transactions) = (scratch.path(), times * TRANSACTIONS / plan.scale_down);
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
     eprintln!("W3: writing it on MariaDB {}, {cores} cores", database.value("SELECT version()"));
 
@@ -36,6 +48,7 @@ pub fn run(plan: &Plan) -> Report {
     let file = database.value("SHOW MASTER STATUS");
     (0..plan.runs).for_each(|run| _ = timed(&tail(run)));
     sysbench(&database, rows, &["--time=0", "--rand-seed=1", &format!("--events={transactions}"), "run"]);
+    eprintln!("W3: measuring");
     let mut peer = Command::new(mysql_program("mariadb-binlog"));
     peer.args([
         "--no-defaults",
@@ -51,22 +64,17 @@ pub fn run(plan: &Plan) -> Report {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for run in 0..plan.runs {
         ours.push(timed(&tail(run)));
-        let found = count::json_lines(&output, "op", &["insert", "update", "delete"], "commit");
+        let found = count::json_lines(&output, &["insert", "update", "delete"], "commit");
         assert_eq!(found, expected, "the output of Rowcast is not complete");
         // Its pages must not be written out during the next tool's time.
         fs::remove_file(&output).unwrap();
-        theirs.push(timed(&peer));
-        assert_eq!(count_statements(&output), expected, "the output of mariadb-binlog is not complete");
-        fs::remove_file(&output).unwrap();
+        if with_peer {
+            theirs.push(timed(&peer));
+            assert_eq!(count_statements(&output), expected, "the output of mariadb-binlog is not complete");
+            fs::remove_file(&output).unwrap();
+        }
     }
-
-    let (ours, theirs, mut report) = (Cost::median(&ours), Cost::median(&theirs), Report::default());
-    let times = |cost: Cost| format!("{:.2} s, {:.2} s of CPU", cost.wall_seconds, cost.cpu_seconds);
-    report.add(format!("W3, {transactions} transactions: Rowcast"), times(ours), "");
-    report.add("W3: mariadb-binlog --verbose", times(theirs), "");
-    report.add("W3: times as fast", format!("{:.1}", theirs.wall_seconds / ours.wall_seconds), "2.0");
-    report.add("W3: Rowcast's peak memory", format!("{:.0} MB", ours.peak_megabytes), "64 MB and the pool");
-    report
+    (ours, theirs)
 }
 
 fn sysbench(database: &MysqlDatabase, rows: u64, arguments: &[&str]) {

@@ -21,7 +21,27 @@ pub fn string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
 }
 
-pub fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
+/// A JSON document has a quote every few bytes, so those are escaped with no branch.
+pub fn escaped(out: &mut Vec<u8>, text: &[u8]) {
+    const CHUNK_BYTES: usize = 64;
+    let mut spelt = [0; 2 * CHUNK_BYTES];
+    for chunk in text.chunks(CHUNK_BYTES) {
+        if chunk.iter().fold(false, |found, &byte| found | (byte < 0x20)) {
+            escaped_one_by_one(out, chunk);
+            continue;
+        }
+        let mut length = 0;
+        for &byte in chunk {
+            spelt[length] = b'\\';
+            length += usize::from(byte == b'"' || byte == b'\\');
+            spelt[length] = byte;
+            length += 1;
+        }
+        out.extend_from_slice(&spelt[..length]);
+    }
+}
+
+fn escaped_one_by_one(out: &mut Vec<u8>, mut text: &[u8]) {
     while let Some(at) = text.iter().position(|&byte| needs_escape(byte)) {
         out.extend_from_slice(&text[..at]);
         match text[at] {
@@ -142,8 +162,13 @@ mod tests {
     fn any_text_reads_back_through_another_parser() {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..5_000 {
-            let text: String = (0..rng.usize(..40))
-                .map(|_| if rng.bool() { rng.char('\0'..='\x7f') } else { rng.char(..) })
+            let (lowest, highest) =
+                (['\0', ' ', '"'][rng.usize(..3)], ['"', '\x7f', char::MAX][rng.usize(..3)]);
+            let text: String = (0..rng.usize(..200))
+                .map(|_| {
+                    let top = if rng.bool() { highest.min('\x7f') } else { highest };
+                    rng.char(lowest..=top)
+                })
                 .collect();
             let mut out = Vec::new();
             super::string(&mut out, text.as_bytes());

@@ -7,7 +7,7 @@ use rowcast_testkit::Server;
 use super::bucardo::Bucardo;
 use super::site::{Rowcast, Site};
 use crate::measure::Cost;
-use crate::streams::{Plan, Report, median};
+use crate::streams::{Plan, Report, median, private_database};
 
 pub const CHANGES: u64 = 100_000;
 const CHANGES_FOR_MEMORY: u64 = 5_000_000;
@@ -22,21 +22,32 @@ pub fn beside_bucardo(plan: &Plan, server: &Arc<Server>, bucardo: &Bucardo, repo
 
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for ([a, b], sync) in their_pairs.iter().zip(&syncs) {
-        let [central, branch] = new_pair();
-        rowcast.make_tree(&central, [&branch]);
-        let rows = write(&central, 0, changes);
-        ours.push(rowcast.sync(&central, &branch).0);
-        central.assert_same(&branch, rows);
-
+        let (cost, rows) = sync_new_pair(&rowcast, server, changes);
+        ours.push(cost);
         write(a, 0, changes);
         theirs.push(daemon.kick(sync));
         a.assert_same(b, rows);
     }
-    let (Cost { wall_seconds, cpu_seconds, peak_megabytes }, theirs) = (Cost::median(&ours), median(&theirs));
-    let result = format!("{wall_seconds:.2} s ({cpu_seconds:.2} s of CPU, {peak_megabytes:.0} MB)");
-    report.add(format!("{changes} pending changes, PostgreSQL to PostgreSQL: Rowcast"), result, "");
-    report.add("the same: Bucardo", format!("{theirs:.2} s"), "");
-    report.add("Rowcast's rate over Bucardo's", format!("{:.2}", theirs / wall_seconds), "2 or more");
+    let (ours, theirs) = (Cost::median(&ours), median(&theirs));
+    let result = format!("{ours} / {theirs:.2} s, {:.2} times as fast", theirs / ours.wall_seconds);
+    report.add(format!("{changes} pending changes: Rowcast / Bucardo"), result, "3.00 times");
+}
+
+pub fn alone(plan: &Plan, times: u64) -> Cost {
+    eprintln!("S1: measuring");
+    let (database, changes) = (private_database(), times * CHANGES / plan.scale_down);
+    let run = |_| sync_new_pair(&Rowcast(plan.rowcast), &database.server, changes).0;
+    Cost::median(&Vec::from_iter((0..plan.runs).map(run)))
+}
+
+/// Also says how many rows they end with.
+fn sync_new_pair(rowcast: &Rowcast, server: &Arc<Server>, changes: u64) -> (Cost, u64) {
+    let (central, branch) = (Site::postgres(server), Site::postgres(server));
+    rowcast.make_tree(&central, [&branch]);
+    let rows = write(&central, 0, changes);
+    let (cost, _) = rowcast.sync(&central, &branch);
+    central.assert_same(&branch, rows);
+    (cost, rows)
 }
 
 /// Each engine sends once and receives once.

@@ -13,10 +13,10 @@ use std::cell::LazyCell;
 use std::time::Instant;
 
 use clap::ValueEnum;
-use rowcast_testkit::Database;
 
+pub use self::backlog::alone as backlog_alone;
 use self::bucardo::Bucardo;
-use crate::streams::{Plan, Report};
+use crate::streams::{Plan, Report, private_database};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Measure {
@@ -31,10 +31,7 @@ pub enum Measure {
 }
 
 pub fn run(plan: &Plan, measures: &[Measure]) -> Report {
-    // Background work would land in one tool's time and not in another's.
-    let first = Database::dedicated(&["fsync = on", "autovacuum = off", "max_wal_size = 8GB"]);
-    let cores = std::thread::available_parallelism().map_or(0, usize::from);
-    eprintln!("sites: PostgreSQL {}, {cores} cores", first.value("SHOW server_version"));
+    let first = private_database();
     let (server, mut report) = (&first.server, Report::default());
     let bucardo = LazyCell::new(|| Bucardo::install(server));
     for measure in Measure::value_variants().iter().filter(|measure| measures.contains(measure)) {

@@ -1,11 +1,14 @@
 //! Measures `rowcast serve` as its readers see it. Every figure comes from a read whose rows were counted.
 
+mod fan_out;
 mod live;
+mod parallelism;
 mod replay;
 pub mod served;
 
 use std::path::Path;
 
+use clap::ValueEnum;
 use rowcast_testkit::Database;
 
 pub const HEADER: &str = "| measure | result | target |\n|---|--:|--:|";
@@ -26,18 +29,35 @@ impl Report {
     }
 }
 
-pub fn run(plan: &Plan) -> Report {
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Measure {
+    Latency,
+    Replay,
+    Parallelism,
+    FanOut,
+}
+
+pub fn run(plan: &Plan, measures: &[Measure]) -> Report {
     let mut report = Report::default();
-    live::on_sqlite(plan, &mut report);
-    live::on_postgres(plan, &mut report);
-    replay::run(plan, &mut report);
+    for measure in measures {
+        match measure {
+            Measure::Latency => {
+                live::on_sqlite(plan, &mut report);
+                live::on_postgres(plan, &mut report);
+            }
+            Measure::Replay => replay::run(plan, &mut report),
+            Measure::Parallelism => parallelism::run(plan, &mut report),
+            Measure::FanOut => fan_out::run(plan, &mut report),
+        }
+    }
     report
 }
 
-fn private_database() -> Database {
+pub fn private_database() -> Database {
+    // Background work would land in one tool's time and not in another's.
     let database = Database::dedicated(&["fsync = on", "autovacuum = off", "max_wal_size = 8GB"]);
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
-    eprintln!("streams: PostgreSQL {}, {cores} cores", database.value("SHOW server_version"));
+    eprintln!("PostgreSQL {}, {cores} cores", database.value("SHOW server_version"));
     database
 }
 

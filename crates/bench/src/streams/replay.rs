@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rowcast_testkit::Database;
 use serde::Deserialize;
 
+use super::parallelism::count_lines;
 use super::served::Served;
 use super::{Plan, Report, median, private_database};
 
@@ -67,7 +68,7 @@ impl Replay<'_> {
             ("plain", "gzip"),
             ("plain", "zstd"),
         ]);
-        report.add("replay to one HTTP reader", rows_a_second(plain), "1.00 million");
+        report.add("replay to one HTTP reader", rows_a_second(plain), "2.00 million");
         report.add("replay with PARALLELISM 2", rows_a_second(parallel), "");
         report.add("replay with gzip", rows_a_second(gzip), "");
         report.add("replay with zstd", rows_a_second(zstd), "");
@@ -127,7 +128,7 @@ impl Replay<'_> {
     fn rates<const N: usize>(&self, readers: [(&str, &str); N]) -> [f64; N] {
         let rate = |(stream, encoding)| {
             let start = Instant::now();
-            let rows = count_rows(self.served.open(stream, UNTIL_CAUGHT_UP, encoding));
+            let rows = count_lines(self.served.open(stream, UNTIL_CAUGHT_UP, encoding), r#"{"op":"insert""#);
             assert_eq!(rows, self.rows, "{stream} with {encoding} is not complete");
             rows as f64 / start.elapsed().as_secs_f64()
         };
@@ -138,16 +139,6 @@ impl Replay<'_> {
 
 fn rows_a_second(rate: f64) -> String {
     format!("{:.2} million rows/s", rate / 1e6)
-}
-
-/// Does not parse, so that the server is what is measured.
-fn count_rows(mut events: impl BufRead) -> u64 {
-    let (mut line, mut rows) = (Vec::new(), 0);
-    while events.read_until(b'\n', &mut line).unwrap() > 0 {
-        rows += u64::from(line.starts_with(br#"{"op":"insert""#));
-        line.clear();
-    }
-    rows
 }
 
 /// Checks that the ids count up from 1, and gives the last.

@@ -107,12 +107,8 @@ impl Served {
         head.any(|line| line.eq_ignore_ascii_case("content-encoding: gzip"))
     }
 
-    /// User and system time of all threads, also those that have ended.
     pub fn cpu_seconds(&self) -> f64 {
-        const TICKS_A_SECOND: f64 = 100.0;
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+        cpu_seconds_of(self.process.id())
     }
 
     pub fn resident_megabytes(&self) -> f64 {
@@ -139,6 +135,14 @@ impl Drop for Served {
             log.lines().rev().take(20).collect::<Vec<_>>().iter().rev().for_each(|line| eprintln!("{line}"));
         }
     }
+}
+
+/// User and system time of all threads, also those that have ended.
+pub fn cpu_seconds_of(pid: u32) -> f64 {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }
 
 pub fn retry<T>(until: &str, mut attempt: impl FnMut() -> Option<T>) -> T {

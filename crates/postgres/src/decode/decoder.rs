@@ -68,6 +68,10 @@ impl Decoder {
         self.current.is_some()
     }
 
+    pub fn has_open_transactions(&self) -> bool {
+        self.current.is_some() || !self.suspended.is_empty()
+    }
+
     pub fn is_in_large_transaction(&self) -> bool {
         self.current.as_ref().is_some_and(|open| self.in_stream || open.events.is_large())
     }

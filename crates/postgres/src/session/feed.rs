@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use rowcast_capture::{Capture, StopFlag};
+use rowcast_capture::Capture;
 use rowcast_model::{ErrorKind, Result, Scn};
 
+use super::backlog::{self, Backlog};
 use super::tables::Tables;
+use crate::catalog::barrier;
 use crate::config::Config;
 use crate::decode::{Committed, Decoder, Outcome, Surroundings};
-use crate::install::Origin;
-use crate::wire::{Connection, Progress, Received, Replication};
+use crate::install::{Origin, open_slot};
+use crate::wire::{Connection, Progress, Received, Replication, SqlError};
 
 /// A commit sent this long after it happened is part of a backlog.
 const BACKLOG_MICROS: i64 = 50_000;
@@ -34,23 +36,44 @@ pub struct Feed {
     /// How long after it happened the last commit was sent, by the server's clock.
     lag_micros: i64,
     last_read_bytes: usize,
+    call: Call,
+}
+
+/// The peek that is under way, or was last.
+#[derive(Default)]
+struct Call {
+    from: Scn,
+    reach: Scn,
+    messages: u64,
+    next: Next,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Next {
+    #[default]
+    Peek,
+    Stream,
+    /// After an error, `pgoutput` may keep stale state in its process.
+    StreamAnew,
 }
 
 impl Feed {
     /// Reads what follows `from`. The slot is at `released`, which may be earlier.
     pub fn start(
         config: &Config,
-        connection: Connection,
+        mut connection: Connection,
         origin: Origin,
         from: Scn,
         released: Scn,
     ) -> Result<Self> {
+        let backlog = Backlog::of(&mut connection, &origin.slot)?;
+        let peeks = backlog.map_or(Ok(false), |backlog| backlog.is_for_peeking(&mut connection, from))?;
+        let mut stream = Replication::new(connection, Progress { logged: from, released });
+        if !peeks {
+            stream.start(&origin.start_command(from, true))?;
+        }
         Ok(Self {
-            stream: Replication::start(
-                connection,
-                &origin.start_command(from, true),
-                Progress { logged: from, released },
-            )?,
+            stream,
             config: config.clone(),
             origin,
             decoder: Decoder::default(),
@@ -58,23 +81,99 @@ impl Feed {
             owes_reply: false,
             lag_micros: 0,
             last_read_bytes: 0,
+            call: Call::default(),
         })
     }
 
     /// Whether the server has more for us already.
     pub fn is_behind(&self) -> bool {
-        self.last_read_bytes > 0 && (self.lag_micros > BACKLOG_MICROS || self.decoder.is_mid_transaction())
+        let is_late = self.lag_micros > BACKLOG_MICROS || self.decoder.is_mid_transaction();
+        self.last_read_bytes > 0 && (is_late || !self.stream.is_streaming())
     }
 
     /// Whether catching up would take too long to wait for.
     pub fn is_far_behind(&self) -> bool {
-        self.last_read_bytes > 0 && self.lag_micros > FAR_BEHIND_MICROS
+        !self.stream.is_streaming() || (self.last_read_bytes > 0 && self.lag_micros > FAR_BEHIND_MICROS)
+    }
+
+    /// Whether nothing comes until `go_on`.
+    pub fn is_between_calls(&mut self) -> bool {
+        self.stream.idle().is_some()
+    }
+
+    /// Peeks at more of the backlog, or starts to stream. The log must be synced through `passed`.
+    pub fn go_on(&mut self, capture: &Capture, sql: &mut Connection) -> Result<()> {
+        // A slot that is held back would give the same changes in every call.
+        if capture.release_limit.is_none() && self.call.next != Next::StreamAnew {
+            match self.peek_again(sql) {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                // If it matters, the stream meets it too, and explains it.
+                Err(error) if !error.state.is_empty() => self.call.next = Next::StreamAnew,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        match self.stream.idle().filter(|_| self.call.next != Next::StreamAnew) {
+            Some(connection) => {
+                open_slot(connection, &self.origin.slot, capture)?;
+                self.stream.start(&self.origin.start_command(self.passed, true))
+            }
+            None => self.stream_anew(capture, true),
+        }
+    }
+
+    fn peek_again(&mut self, sql: &mut Connection) -> Result<bool, SqlError> {
+        self.advance_slot()?;
+        let Some(connection) = self.stream.idle().filter(|_| self.call.next == Next::Peek) else {
+            return Ok(false);
+        };
+        let Some(backlog) = Backlog::of(connection, &self.origin.slot)? else { return Ok(false) };
+        let Some(reach) = backlog.reach(self.passed, barrier(sql)?) else { return Ok(false) };
+        if !backlog.has_small_messages(connection, &self.origin)? {
+            return Ok(false);
+        }
+        self.call = Call { from: self.passed, reach, ..Call::default() };
+        self.stream.peek(&backlog.call(&self.origin, reach, self.config.timeouts.answer))?;
+        Ok(true)
+    }
+
+    /// Between calls, passes on what `confirm` was told.
+    pub fn advance_slot(&mut self) -> Result<(), SqlError> {
+        let released = self.stream.progress().released;
+        self.stream
+            .idle()
+            .map_or(Ok(()), |connection| backlog::advance(connection, &self.origin.slot, released))
+    }
+
+    fn end_call(&mut self, is_whole: bool) {
+        let Call { from, reach, messages, .. } = self.call;
+        // If the slot passed the start of one, the server would spill it to disk when it reads it again.
+        let cuts_large_transaction = std::mem::take(&mut self.decoder).has_open_transactions();
+        if !is_whole {
+            self.call.next = Next::StreamAnew;
+            return;
+        }
+        if !cuts_large_transaction {
+            self.passed = self.passed.max(reach);
+        }
+        let was_mostly_in_vain = self.passed.0 < from.0.midpoint(reach.0);
+        if was_mostly_in_vain || messages < backlog::LEAST_MESSAGES {
+            self.call.next = Next::Stream;
+        }
+    }
+
+    /// Call before a pause in reading. The server would hold a snapshot for as long as a call is unread.
+    pub fn stop_peeking(&mut self, capture: &Capture) -> Result<()> {
+        if self.stream.is_streaming() { Ok(()) } else { self.stream_anew(capture, true) }
     }
 
     /// Reads from the socket, waiting at most `wait`.
     pub fn fill(&mut self, wait: Duration, sql: &mut Connection) -> Result<()> {
         let is_large = self.lag_micros > BACKLOG_MICROS || self.decoder.is_in_large_transaction();
-        if is_large && (1..WORTHWHILE_READ_BYTES).contains(&self.last_read_bytes) {
+        if is_large
+            && self.stream.is_streaming()
+            && (1..WORTHWHILE_READ_BYTES).contains(&self.last_read_bytes)
+        {
             std::thread::sleep(if self.config.is_unix_socket() { UNIX_SOCKET_PAUSE } else { TCP_PAUSE });
         }
         self.last_read_bytes = self.stream.fill(wait)?;
@@ -104,37 +203,46 @@ impl Feed {
         let Tables { shapes, filter, known, .. } = tables;
         let mut around = Surroundings { writer: &mut capture.writer, sql, shapes, filter, known };
         while let Some(received) = self.stream.next_buffered()? {
-            match received {
+            let (message, lsn, sent_at) = match received {
+                Received::Data { message, lsn, sent_at } => (message, lsn, Some(sent_at)),
+                Received::Peeked { message, lsn } => {
+                    self.call.messages += 1;
+                    (message, lsn, None)
+                }
                 Received::Keepalive { lsn, wants_reply } => {
                     self.passed = self.passed.max(lsn);
                     self.owes_reply |= wants_reply;
                     // The server sends these when it has caught up. If it has not, the next commit says so.
                     self.lag_micros = 0;
+                    continue;
                 }
-                Received::Data { message, lsn, sent_at } => {
-                    match self.decoder.feed(message, lsn, &mut around)? {
-                        // After a restart, a slot may send again what we have.
-                        Outcome::Committed(commit) if commit.end > self.passed => {
-                            self.passed = commit.end;
-                            self.lag_micros = sent_at.0.saturating_sub(commit.time.0);
-                            return Ok(Some(commit));
-                        }
-                        Outcome::Committed(_) | Outcome::Nothing => {}
-                        Outcome::NeedsReplay => {
-                            self.replay_unstreamed(capture.settings.is_durable, &capture.stop)?;
-                        }
-                    }
+                Received::PeekEnded { is_whole } => {
+                    self.end_call(is_whole);
+                    continue;
                 }
+            };
+            match self.decoder.feed(message, lsn, &mut around)? {
+                // After a restart, a slot may send again what we have.
+                Outcome::Committed(commit) if commit.end > self.passed => {
+                    self.passed = commit.end;
+                    self.lag_micros = sent_at.map_or(0, |sent_at| sent_at.0.saturating_sub(commit.time.0));
+                    return Ok(Some(commit));
+                }
+                Outcome::Committed(_) | Outcome::Nothing => {}
+                // The server then holds each transaction until it commits, and leaves out what was rolled back.
+                Outcome::NeedsReplay => return self.stream_anew(capture, false).map(|()| None),
             }
         }
         Ok(None)
     }
 
-    /// Starts over from `passed` on a new connection, on which the server holds each transaction until
-    /// it commits and leaves out what was rolled back.
-    fn replay_unstreamed(&mut self, is_durable: bool, stop: &StopFlag) -> Result<()> {
+    /// Starts over from `passed` on a new connection.
+    fn stream_anew(&mut self, capture: &Capture, streams_open_transactions: bool) -> Result<()> {
+        let (is_durable, stop) = (capture.settings.is_durable, &capture.stop);
         let mut connection = Connection::open_for_replication(&self.config, stop)?;
-        if !is_durable {
+        if is_durable {
+            open_slot(&mut connection, &self.origin.slot, capture)?;
+        } else {
             // A temporary slot ends with its connection, so the new one gets a copy first.
             let copy = format!("{}_replay", self.origin.slot);
             connection.execute(&format!(
@@ -145,9 +253,11 @@ impl Feed {
         }
         self.stream.close();
         self.decoder = Decoder::default();
-        let (command, started) = (self.origin.start_command(self.passed, false), Instant::now());
-        self.stream = loop {
-            match Replication::start(connection, &command, self.stream.progress()) {
+        let (command, started) =
+            (self.origin.start_command(self.passed, streams_open_transactions), Instant::now());
+        loop {
+            self.stream = Replication::new(connection, self.stream.progress());
+            match self.stream.start(&command) {
                 Err(error)
                     if error.kind == ErrorKind::Busy
                         && is_durable
@@ -156,9 +266,8 @@ impl Feed {
                     stop.sleep(Duration::from_millis(100));
                     connection = Connection::open_for_replication(&self.config, stop)?;
                 }
-                stream => break stream?,
+                outcome => return outcome,
             }
-        };
-        Ok(())
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Commits go to the log, the log is synced, and only then is the server told that it may discard
 //! them. The log's head is the resume point, so the two cannot disagree.
 
+mod backlog;
 mod feed;
 mod observation;
 mod piece;
@@ -65,6 +66,11 @@ struct Goal {
 impl PostgresSession {
     fn work(&mut self, capture: &mut Capture) -> Result<()> {
         self.lookout.iter().try_for_each(Lookout::check)?;
+        if self.feed.is_between_calls() {
+            capture.writer.advance(self.feed.passed);
+            self.sync(capture)?;
+            self.feed.go_on(capture, &mut self.sql)?;
+        }
         let is_busy = capture.writer.is_dirty() || capture.has_snapshots() || self.watch.is_waiting();
         self.feed.fill(if is_busy { BUSY_WAIT } else { IDLE_WAIT }, &mut self.sql)?;
         while let Some(commit) = self.feed.next_commit(capture, &mut self.sql, &mut self.tables)? {
@@ -194,6 +200,7 @@ impl Session for PostgresSession {
 
     fn stand_by(&mut self, capture: &mut Capture) -> Result<()> {
         self.sync(capture)?;
+        self.feed.stop_peeking(capture)?;
         // A server that shuts down waits for us to read. The poll fails then, and we hang up.
         self.watch
             .poll_if_due(&mut self.sql, &self.tables, None)
@@ -204,6 +211,7 @@ impl Session for PostgresSession {
         capture.writer.sync()?;
         // If the server misses this, it only sends again what we have.
         let _ = self.feed.stream.confirm(capture.writer.head().scn, capture.release_limit);
+        let _ = self.feed.advance_slot();
         self.feed.stream.close();
         Ok(())
     }

@@ -12,27 +12,23 @@ use crate::site::rows::keys::{typed, unnested};
 use crate::site::rows::write::push_copy_text;
 use crate::wire::{Format, Parameter};
 
+const ROWS_A_PART: usize = 2000;
+
 impl PostgresTarget {
     pub(super) fn insert_rows(&mut self, table: &Table, rows: &[Row<'_>]) -> Outcome {
         let written = table.written();
         self.inspect(table, &written, rows.iter())?;
-        let (mut data, mut buffer) =
-            (Vec::with_capacity(rows.iter().map(|row| row.encoded_bytes() + 16).sum()), Vec::new());
-        for row in rows {
-            for (slot, value) in
-                table.slots.iter().zip(row.clone()).filter(|(slot, _)| !slot.column().is_computed)
-            {
-                push_copy_text(&mut data, slot.text(value, &mut buffer)?);
-                data.push(b'\t');
-            }
-            data.pop_if(|_| !written.is_empty());
-            data.push(b'\n');
-        }
         let names = list(written.iter().map(|&place| table.slots[place].column().quoted()));
         let names = if written.is_empty() { names } else { format!("({names})") };
         let statement = format!("COPY {} {names} FROM STDIN", table.name());
-        (self.link.plan(Access::Writing).and_then(|()| self.link.copy_in(&statement, &data)))
-            .map_err(|failure| self.judge(failure))
+        // A row that is unfit ends the `COPY` early, and the attempt undoes those before it.
+        let mut encoded = Ok(());
+        let parts = rows
+            .chunks(ROWS_A_PART)
+            .map_while(|rows| copy_text(table, rows).map_err(|unfit| encoded = Err(unfit)).ok());
+        (self.link.plan(Access::Writing).and_then(|()| self.link.copy_parts(&statement, parts)))
+            .map_err(|failure| self.judge(failure))?;
+        encoded
     }
 
     pub(super) fn update_rows(&mut self, table: &Table, updates: &Updates<'_>) -> Outcome<Vec<usize>> {
@@ -152,6 +148,23 @@ impl PostgresTarget {
         }
         Ok(())
     }
+}
+
+fn copy_text(table: &Table, rows: &[Row<'_>]) -> Outcome<Vec<u8>> {
+    let (mut data, mut buffer) =
+        (Vec::with_capacity(rows.iter().map(|row| row.encoded_bytes() + 16).sum()), Vec::new());
+    for row in rows {
+        let start = data.len();
+        for (slot, value) in
+            table.slots.iter().zip(row.clone()).filter(|(slot, _)| !slot.column().is_computed)
+        {
+            push_copy_text(&mut data, slot.text(value, &mut buffer)?);
+            data.push(b'\t');
+        }
+        data.truncate(start.max(data.len().saturating_sub(1)));
+        data.push(b'\n');
+    }
+    Ok(data)
 }
 
 pub fn list(parts: impl Iterator<Item = String>) -> String {

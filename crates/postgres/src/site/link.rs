@@ -246,6 +246,10 @@ impl Link {
         self.with(|connection| connection.copy_ahead(sql, data))
     }
 
+    pub fn copy_parts(&mut self, sql: &str, parts: impl Iterator<Item = Vec<u8>>) -> Result<(), SqlError> {
+        self.with(|connection| connection.copy_parts(sql, parts))
+    }
+
     pub fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
         self.with(|connection| connection.copy_in(sql, data))
     }

@@ -177,25 +177,37 @@ impl Connection {
 
     /// Runs a `COPY ... FROM STDIN`. A server that has refused the statement ignores the data.
     pub fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
-        self.send_copy(sql, data)?;
+        self.send_copy(sql, [data])?;
         self.read_answer(|_| Ok(()))
     }
 
     /// As `copy_in`, but does not wait. The next statement does, and fails if this one has.
     pub fn copy_ahead(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
-        self.send_copy(sql, data)?;
+        self.send_copy(sql, [data])?;
         self.ahead = Ahead::SentAt(Instant::now());
         Ok(())
     }
 
-    fn send_copy(&mut self, sql: &str, data: &[u8]) -> Result<(), SqlError> {
+    /// As `copy_in`, with the server at work on each part while the next is made.
+    pub fn copy_parts(&mut self, sql: &str, parts: impl Iterator<Item = Vec<u8>>) -> Result<(), SqlError> {
+        self.send_copy(sql, parts)?;
+        self.read_answer(|_| Ok(()))
+    }
+
+    fn send_copy(
+        &mut self,
+        sql: &str,
+        parts: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<(), SqlError> {
         self.await_ahead()?;
         self.send_query(sql)?;
         let mut out = Vec::new();
-        for chunk in data.chunks(COPY_MESSAGE_BYTES) {
-            out.clear();
-            push_message(&mut out, b'd', |out| out.extend_from_slice(chunk));
-            self.send(&out)?;
+        for part in parts {
+            for chunk in part.as_ref().chunks(COPY_MESSAGE_BYTES) {
+                out.clear();
+                push_message(&mut out, b'd', |out| out.extend_from_slice(chunk));
+                self.send(&out)?;
+            }
         }
         Ok(self.send(b"c\0\0\0\x04")?)
     }

@@ -1,4 +1,4 @@
-//! A connection that streams from a slot.
+//! A connection that reads a slot: by streaming, or by calls that peek at it.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -14,12 +14,29 @@ use super::{Connection, Input, SqlError, TERMINATE, unexpected};
 /// Well inside any `wal_sender_timeout` of a second or more.
 const STATUS_EVERY: Duration = Duration::from_millis(400);
 const GOODBYE_WAIT: Duration = Duration::from_secs(2);
+/// The signature, flags and empty extension of a binary `COPY`.
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 pub enum Received<'a> {
     /// A `pgoutput` message, its place in the WAL (0 if it has none), and the server's clock when it was sent.
     Data { message: &'a [u8], lsn: Scn, sent_at: UnixMicros },
     /// Every commit up to `lsn` has been sent.
     Keepalive { lsn: Scn, wants_reply: bool },
+    /// A `pgoutput` message from a peek, and its place in the WAL.
+    Peeked { message: &'a [u8], lsn: Scn },
+    /// The peek has ended: with all that was asked for, or with an error of the server's.
+    PeekEnded { is_whole: bool },
+}
+
+enum Mode {
+    Idle,
+    Peeking {
+        has_failed: bool,
+    },
+    Streaming {
+        /// Dropping it ends the status thread.
+        _status_thread: mpsc::Sender<()>,
+    },
 }
 
 /// What the server is told of us.
@@ -37,25 +54,44 @@ pub struct Replication {
     heard_at: Instant,
     /// When we first asked for a keepalive that has not come. Time in which we did not ask is no silence.
     unanswered_since: Option<Instant>,
-    /// Dropping it ends the status thread.
-    _status_thread: mpsc::Sender<()>,
+    mode: Mode,
 }
 
 impl Replication {
-    /// Runs a `START_REPLICATION` command. A thread then reports `progress` at intervals, so that the
+    pub fn new(connection: Connection, progress: Progress) -> Self {
+        let progress = Arc::new(Mutex::new(progress));
+        Self { connection, progress, heard_at: Instant::now(), unanswered_since: None, mode: Mode::Idle }
+    }
+
+    /// The connection, while it neither peeks nor streams.
+    pub fn idle(&mut self) -> Option<&mut Connection> {
+        matches!(self.mode, Mode::Idle).then_some(&mut self.connection)
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        matches!(self.mode, Mode::Streaming { .. })
+    }
+
+    /// Sends a binary `COPY` of LSNs and messages.
+    pub fn peek(&mut self, sql: &str) -> Result<()> {
+        self.mode = Mode::Peeking { has_failed: false };
+        self.excuse_silence();
+        self.connection.send_query(sql)
+    }
+
+    /// Runs a `START_REPLICATION` command. A thread then reports our progress at intervals, so that the
     /// server keeps the connection however long we are busy elsewhere.
-    pub fn start(mut connection: Connection, command: &str, progress: Progress) -> Result<Self> {
-        connection.send_query(command)?;
+    pub fn start(&mut self, command: &str) -> Result<()> {
+        self.connection.send_query(command)?;
         loop {
-            match connection.receive()? {
+            match self.connection.receive()? {
                 (b'W', _) => break,
                 (b'E', body) => return Err(stream_error(body)),
                 _ => {}
             }
         }
-        let progress = Arc::new(Mutex::new(progress));
         let (keep_running, running) = mpsc::channel();
-        let (transport, latest) = (Arc::downgrade(&connection.transport), progress.clone());
+        let (transport, latest) = (Arc::downgrade(&self.connection.transport), self.progress.clone());
         let report = move || {
             while running.recv_timeout(STATUS_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let Some(transport) = transport.upgrade() else { return };
@@ -69,14 +105,9 @@ impl Replication {
             .name("status".into())
             .spawn(report)
             .map_err(|error| Error::io("start a thread", &error))?;
-
-        Ok(Self {
-            connection,
-            progress,
-            heard_at: Instant::now(),
-            unanswered_since: None,
-            _status_thread: keep_running,
-        })
+        self.mode = Mode::Streaming { _status_thread: keep_running };
+        self.excuse_silence();
+        Ok(())
     }
 
     pub fn server_pid(&self) -> u32 {
@@ -110,6 +141,9 @@ impl Replication {
     /// The next message that `fill` has brought in.
     #[inline]
     pub fn next_buffered(&mut self) -> Result<Option<Received<'_>>> {
+        if !self.is_streaming() {
+            return self.next_peeked();
+        }
         while let Some((tag, range)) = self.connection.take_buffered() {
             let body = &self.connection.buffer[range.clone()];
             match tag {
@@ -131,6 +165,29 @@ impl Replication {
         Ok(None)
     }
 
+    #[inline]
+    fn next_peeked(&mut self) -> Result<Option<Received<'_>>> {
+        let Mode::Peeking { has_failed } = &mut self.mode else { return Ok(None) };
+        while let Some((tag, range)) = self.connection.take_buffered() {
+            match tag {
+                b'd' if *has_failed || is_copy_trailer(&self.connection.buffer[range.clone()]) => {}
+                b'd' => {
+                    let peeked = parse_peeked(&self.connection.buffer[range]);
+                    return peeked.map(Some).ok_or_else(|| unexpected("a message"));
+                }
+                // A warning comes before the rows, and may say that changes were skipped.
+                b'E' | b'N' => *has_failed = true,
+                b'Z' => {
+                    let is_whole = !*has_failed;
+                    self.mode = Mode::Idle;
+                    return Ok(Some(Received::PeekEnded { is_whole }));
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
     pub fn progress(&self) -> Progress {
         *self.progress.lock()
     }
@@ -140,7 +197,11 @@ impl Replication {
         // Some versions would move the slot back if told to.
         let released = logged.min(limit.unwrap_or(logged)).max(self.progress().released);
         *self.progress.lock() = Progress { logged, released };
-        self.connection.send(&status(self.progress(), false))
+        self.report(false)
+    }
+
+    fn report(&mut self, wants_reply: bool) -> Result<()> {
+        if self.is_streaming() { self.connection.send(&status(self.progress(), wants_reply)) } else { Ok(()) }
     }
 
     /// A server that shuts down waits until we have flushed all that it sent, which we may not say while
@@ -157,14 +218,14 @@ impl Replication {
     /// Asks for a keepalive.
     pub fn ask_position(&mut self) -> Result<()> {
         self.unanswered_since.get_or_insert_with(Instant::now);
-        self.connection.send(&status(self.progress(), true))
+        self.report(true)
     }
 
     /// Hangs up, and waits a little for the server to do so too: by then it has taken the last
-    /// confirmation and let go of the slot.
+    /// confirmation and let go of the slot. A peek has neither to wait for.
     pub fn close(&mut self) {
         let started = Instant::now();
-        let mut is_open = self.connection.send(TERMINATE).is_ok();
+        let mut is_open = self.connection.send(TERMINATE).is_ok() && self.is_streaming();
         while is_open && started.elapsed() < GOODBYE_WAIT {
             self.connection.unread = 0..0;
             is_open = self.connection.fill(GOODBYE_WAIT / 10).is_ok();
@@ -197,6 +258,20 @@ fn parse(mut body: &[u8]) -> Option<Received<'_>> {
         b'k' => Some(Received::Keepalive { lsn: Scn(body.take_u64()?), wants_reply: *body.get(8)? == 1 }),
         _ => None,
     }
+}
+
+#[inline]
+fn is_copy_trailer(body: &[u8]) -> bool {
+    body.strip_prefix(COPY_HEADER).unwrap_or(body) == [0xff; 2]
+}
+
+#[inline]
+fn parse_peeked(body: &[u8]) -> Option<Received<'_>> {
+    let mut row = body.strip_prefix(COPY_HEADER).unwrap_or(body);
+    let (fields, lsn_bytes, lsn, bytes) =
+        (row.take_u16()?, row.take_u32()?, row.take_u64()?, row.take_u32()?);
+    ((fields, lsn_bytes, bytes as usize) == (2, 8, row.len()))
+        .then_some(Received::Peeked { message: row, lsn: Scn(lsn) })
 }
 
 fn status(progress: Progress, wants_reply: bool) -> Vec<u8> {

@@ -1,5 +1,6 @@
 //! PostgreSQL as a source, on private servers.
 
+mod backlog;
 mod commands;
 mod connections;
 mod ddl;

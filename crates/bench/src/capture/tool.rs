@@ -7,22 +7,33 @@ use std::process::Command;
 
 use rowcast_testkit::Database;
 
-use crate::count;
+use super::debezium;
+use crate::count::{self, Count};
 use crate::measure::{Cost, measure};
 use crate::workload::Expected;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
     Rowcast,
+    RowcastAsDebezium,
     Pgoutput,
     PgoutputStreaming,
     Wal2json,
+    Debezium,
+}
+
+impl Tool {
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Rowcast | Self::RowcastAsDebezium)
+    }
 }
 
 pub struct Bench<'a> {
     pub database: &'a Database,
     pub scratch: &'a Path,
     pub rowcast: &'a Path,
+    /// The directory of its jars.
+    pub debezium: Option<&'a Path>,
     pub tail_args: &'a [String],
 }
 
@@ -38,15 +49,15 @@ impl Bench<'_> {
         for &tool in tools {
             for run in 0..runs {
                 let plugin = match tool {
-                    Tool::Rowcast => {
+                    Tool::Rowcast | Tool::RowcastAsDebezium => {
                         measure(
-                            &self.tail(run),
+                            &self.tail(tool, run),
                             File::create(self.scratch.join("output")).unwrap(),
                             self.scratch,
                         );
                         continue;
                     }
-                    Tool::Pgoutput | Tool::PgoutputStreaming => "pgoutput",
+                    Tool::Pgoutput | Tool::PgoutputStreaming | Tool::Debezium => "pgoutput",
                     Tool::Wal2json => "wal2json",
                 };
                 let slot = slot_name(tool, run);
@@ -67,18 +78,26 @@ impl Bench<'_> {
             command
         };
         let command = match tool {
-            Tool::Rowcast => self.tail(run),
+            Tool::Rowcast | Tool::RowcastAsDebezium => self.tail(tool, run),
             Tool::Pgoutput => receive(&["proto_version=1", "publication_names=peers"]),
             Tool::PgoutputStreaming => {
                 receive(&["proto_version=2", "streaming=on", "publication_names=peers"])
             }
             Tool::Wal2json => receive(&["format-version=2", "add-tables=public.*"]),
+            Tool::Debezium => {
+                let (jars, records) = (self.debezium.unwrap(), expected.count.changes);
+                debezium::command(jars, self.scratch, self.database, &slot_name(tool, run), records)
+            }
         };
         let cost = measure(&command, File::create(&path).unwrap(), self.scratch);
 
         let found = match tool {
-            Tool::Rowcast => count::json_lines(&path, "op", &["insert", "update"], "commit"),
-            Tool::Wal2json => count::json_lines(&path, "action", &["I", "U"], "C"),
+            Tool::Rowcast => count::json_lines(&path, &["insert", "update"], "commit"),
+            Tool::Wal2json => count::json_lines(&path, &["I", "U"], "C"),
+            // That format has no line for a commit.
+            Tool::RowcastAsDebezium | Tool::Debezium => {
+                Count { commits: expected.count.commits, ..count::json_lines(&path, &["c", "u"], "") }
+            }
             Tool::Pgoutput | Tool::PgoutputStreaming => count::pgoutput(&fs::read(&path).unwrap()),
         };
         assert_eq!(found, expected.count, "the output of {tool} is not complete");
@@ -91,10 +110,13 @@ impl Bench<'_> {
         cost
     }
 
-    fn tail(&self, run: u8) -> Command {
+    fn tail(&self, tool: Tool, run: u8) -> Command {
         let mut command = Command::new(self.rowcast);
         command.args(["tail", &self.database.url(), "--until-caught-up", "--state"]);
-        command.arg(self.scratch.join(format!("state{run}"))).args(self.tail_args);
+        command.arg(self.scratch.join(slot_name(tool, run))).args(self.tail_args);
+        if tool == Tool::RowcastAsDebezium {
+            command.args(["--format", "debezium"]);
+        }
         command
     }
 }
@@ -107,6 +129,8 @@ impl fmt::Display for Tool {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
             Self::Rowcast => "Rowcast",
+            Self::RowcastAsDebezium => "Rowcast, Debezium's format",
+            Self::Debezium => "Debezium",
             Self::Pgoutput => "pg_recvlogical",
             Self::PgoutputStreaming => "pg_recvlogical, streaming",
             Self::Wal2json => "wal2json",
