@@ -181,6 +181,8 @@ fn a_result_past_the_limit_of_temporary_files_is_streamed() {
     let mut catch_up = |rows| {
         add_in_hundreds(&db, rows);
         skip_segments(&db, 2);
+        // It lets the slot's restart point move here, or the next call would not be worth making.
+        db.run_as(SUPERUSER, "CHECKPOINT");
         assert_eq!(with_op(&consumer.catch_up().events, "insert").len(), rows as usize);
         (calls(&db), db.server.log().contains("temporary file size exceeds"))
     };
