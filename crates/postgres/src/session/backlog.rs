@@ -11,8 +11,6 @@
 //! So a call that is cut short loses nothing. Its price is that the server keeps its result in a temporary
 //! file, and that it starts from the slot's restart point. Hence the limits here.
 
-use std::time::Duration;
-
 use rowcast_model::{Result, Scn};
 use serde::Deserialize;
 
@@ -22,6 +20,8 @@ use crate::wire::{Connection, SqlError};
 const LEAST_WAL_BYTES: u64 = 16 << 20;
 /// Counted from the restart point, so a transaction that is larger is left to the stream.
 const MOST_WAL_BYTES: u64 = 256 << 20;
+/// A server keeps more than this by default anyway, and the stream lets go of it in its own time.
+const KEPT_WAL_BYTES: u64 = 64 << 20;
 /// WAL says little of the result, as values in it are compressed. So the server enforces this.
 const MOST_TEMPORARY_KILOBYTES: i64 = 512 << 10;
 /// Decoding is faster while its changes stay in the processor's cache.
@@ -89,33 +89,38 @@ impl Backlog {
             .then_some(Scn(reach))
     }
 
+    /// They last until the settings are reset. With `SET LOCAL`, the server would go through all its settings
+    /// after each transaction that it decodes.
+    pub fn set_limits(&self, sql: &mut Connection) -> Result<(), SqlError> {
+        let temporary = match self.has_limit() {
+            true => String::new(),
+            false => format!("SET temp_file_limit = {MOST_TEMPORARY_KILOBYTES};"),
+        };
+        // Until its result is read, a call holds a snapshot. So the server must not wait long for us.
+        sql.execute(&format!(
+            "{temporary} SET logical_decoding_work_mem = {};
+             SET client_connection_check_interval = 100; SET tcp_user_timeout = {}",
+            self.decoding_kilobytes.min(MOST_DECODING_KILOBYTES),
+            sql.patience.as_millis().min(i32::MAX as u128)
+        ))
+    }
+
     /// Judges by the first few.
     pub fn has_small_messages(&self, sql: &mut Connection, origin: &Origin) -> Result<bool, SqlError> {
         let messages = messages(origin, Scn(self.confirmed + LEAST_WAL_BYTES), SAMPLE_MESSAGES);
         sql.one(&format!(
-            "{} SELECT to_json(coalesce(avg(length(data)), 0) <= {LARGEST_MEAN_MESSAGE_BYTES}) FROM {messages}",
-            self.limits(sql.patience)
+            "SELECT to_json(coalesce(avg(length(data)), 0) <= {LARGEST_MEAN_MESSAGE_BYTES}) FROM {messages}"
         ))
     }
 
-    pub fn call(&self, origin: &Origin, reach: Scn, patience: Duration) -> String {
-        let (limits, messages) = (self.limits(patience), messages(origin, reach, 0));
-        format!("{limits} COPY (SELECT lsn, data FROM {messages}) TO STDOUT (FORMAT binary)")
+    /// Whether the slot keeps enough WAL before `logged` to be worth reading that twice more, to let go of it.
+    pub fn keeps_much_before(&self, logged: Scn) -> bool {
+        logged.0.saturating_sub(self.restart) > KEPT_WAL_BYTES
     }
+}
 
-    /// Until its result is read, a call holds a snapshot. So the server must not wait long for us.
-    fn limits(&self, patience: Duration) -> String {
-        let temporary = match self.has_limit() {
-            true => String::new(),
-            false => format!("SET LOCAL temp_file_limit = {MOST_TEMPORARY_KILOBYTES};"),
-        };
-        format!(
-            "{temporary} SET LOCAL logical_decoding_work_mem = {};
-             SET LOCAL client_connection_check_interval = 100; SET LOCAL tcp_user_timeout = {};",
-            self.decoding_kilobytes.min(MOST_DECODING_KILOBYTES),
-            patience.as_millis().min(i32::MAX as u128)
-        )
-    }
+pub fn call(origin: &Origin, reach: Scn) -> String {
+    format!("COPY (SELECT lsn, data FROM {}) TO STDOUT (FORMAT binary)", messages(origin, reach, 0))
 }
 
 /// A count of 0 is no limit.

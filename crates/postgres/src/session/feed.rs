@@ -22,6 +22,8 @@ const WORTHWHILE_READ_BYTES: usize = 128 << 10;
 const TCP_PAUSE: Duration = Duration::from_millis(25);
 /// A Unix socket holds only a few hundred messages, and then the server waits.
 const UNIX_SOCKET_PAUSE: Duration = Duration::from_micros(200);
+/// The result of a call comes faster, and in larger sends.
+const PEEK_PAUSE: Duration = Duration::from_millis(1);
 const SLOT_RELEASE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Feed {
@@ -115,7 +117,8 @@ impl Feed {
         }
         match self.stream.idle().filter(|_| self.call.next != Next::StreamAnew) {
             Some(connection) => {
-                open_slot(connection, &self.origin.slot, capture)?;
+                connection.reset_settings()?;
+                open_slot(connection, &self.origin.slot, false, capture)?;
                 self.stream.start(&self.origin.start_command(self.passed, true))
             }
             None => self.stream_anew(capture, true),
@@ -123,26 +126,33 @@ impl Feed {
     }
 
     fn peek_again(&mut self, sql: &mut Connection) -> Result<bool, SqlError> {
-        self.advance_slot()?;
-        let Some(connection) = self.stream.idle().filter(|_| self.call.next == Next::Peek) else {
+        let (released, slot) = (self.stream.progress().released, &self.origin.slot);
+        let Some(connection) = self.stream.idle() else { return Ok(false) };
+        let Some(before) = Backlog::of(connection, slot)? else { return Ok(false) };
+        let is_first_call = self.call.reach == Scn(0);
+        if !is_first_call && !before.keeps_much_before(released) {
             return Ok(false);
-        };
-        let Some(backlog) = Backlog::of(connection, &self.origin.slot)? else { return Ok(false) };
+        }
+        backlog::advance(connection, slot, released)?;
+        let backlog = Backlog::of(connection, slot)?.filter(|_| self.call.next == Next::Peek);
+        let Some(backlog) = backlog else { return Ok(false) };
         let Some(reach) = backlog.reach(self.passed, barrier(sql)?) else { return Ok(false) };
+        backlog.set_limits(connection)?;
         if !backlog.has_small_messages(connection, &self.origin)? {
             return Ok(false);
         }
         self.call = Call { from: self.passed, reach, ..Call::default() };
-        self.stream.peek(&backlog.call(&self.origin, reach, self.config.timeouts.answer))?;
+        self.stream.peek(&backlog::call(&self.origin, reach))?;
         Ok(true)
     }
 
-    /// Between calls, passes on what `confirm` was told.
-    pub fn advance_slot(&mut self) -> Result<(), SqlError> {
-        let released = self.stream.progress().released;
-        self.stream
-            .idle()
-            .map_or(Ok(()), |connection| backlog::advance(connection, &self.origin.slot, released))
+    /// Hangs up. After a call, the server has yet to hear what `confirm` was told.
+    pub fn close(&mut self, capture: &Capture, sql: &mut Connection) {
+        if self.is_between_calls() && self.call.next != Next::StreamAnew {
+            self.call.next = Next::Stream;
+            let _ = self.go_on(capture, sql).and_then(|()| self.stream.report(false));
+        }
+        self.stream.close();
     }
 
     fn end_call(&mut self, is_whole: bool) {
@@ -169,12 +179,15 @@ impl Feed {
 
     /// Reads from the socket, waiting at most `wait`.
     pub fn fill(&mut self, wait: Duration, sql: &mut Connection) -> Result<()> {
-        let is_large = self.lag_micros > BACKLOG_MICROS || self.decoder.is_in_large_transaction();
-        if is_large
-            && self.stream.is_streaming()
-            && (1..WORTHWHILE_READ_BYTES).contains(&self.last_read_bytes)
-        {
-            std::thread::sleep(if self.config.is_unix_socket() { UNIX_SOCKET_PAUSE } else { TCP_PAUSE });
+        let is_peeking = !self.stream.is_streaming();
+        let is_large =
+            is_peeking || self.lag_micros > BACKLOG_MICROS || self.decoder.is_in_large_transaction();
+        if is_large && (1..WORTHWHILE_READ_BYTES).contains(&self.last_read_bytes) {
+            std::thread::sleep(match () {
+                () if self.config.is_unix_socket() => UNIX_SOCKET_PAUSE,
+                () if is_peeking => PEEK_PAUSE,
+                () => TCP_PAUSE,
+            });
         }
         self.last_read_bytes = self.stream.fill(wait)?;
         if let Err(silence) = self.stream.check_silence() {
@@ -241,7 +254,7 @@ impl Feed {
         let (is_durable, stop) = (capture.settings.is_durable, &capture.stop);
         let mut connection = Connection::open_for_replication(&self.config, stop)?;
         if is_durable {
-            open_slot(&mut connection, &self.origin.slot, capture)?;
+            open_slot(&mut connection, &self.origin.slot, false, capture)?;
         } else {
             // A temporary slot ends with its connection, so the new one gets a copy first.
             let copy = format!("{}_replay", self.origin.slot);

@@ -211,8 +211,7 @@ impl Session for PostgresSession {
         capture.writer.sync()?;
         // If the server misses this, it only sends again what we have.
         let _ = self.feed.stream.confirm(capture.writer.head().scn, capture.release_limit);
-        let _ = self.feed.advance_slot();
-        self.feed.stream.close();
+        self.feed.close(capture, &mut self.sql);
         Ok(())
     }
 }

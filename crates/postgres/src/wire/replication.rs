@@ -200,7 +200,8 @@ impl Replication {
         self.report(false)
     }
 
-    fn report(&mut self, wants_reply: bool) -> Result<()> {
+    /// Only a stream can be told.
+    pub fn report(&mut self, wants_reply: bool) -> Result<()> {
         if self.is_streaming() { self.connection.send(&status(self.progress(), wants_reply)) } else { Ok(()) }
     }
 

@@ -104,17 +104,21 @@ fn calls_follow_each_other_and_then_streaming_takes_over() {
 }
 
 #[test]
-fn a_run_that_ends_with_its_call_lets_go_of_the_wal() {
-    let db = database(&[]);
-    let consumer = Consumer::start(&db);
-    db.run(&format!("{ADD_ONE}; CHECKPOINT"));
-    skip_segments(&db, 2);
-    let lsn = current_lsn(&db);
-    db.run(ADD_ONE);
-    db.run("CHECKPOINT");
-    consumer.try_to_catch_up().succeeded();
-    assert_eq!(calls(&db), 1);
-    assert!(db.is_true(&format!("restart_lsn >= '{lsn}' FROM pg_replication_slots")));
+fn a_run_that_ends_with_its_call_confirms_it_and_keeps_little_wal() {
+    for segments in [2, 6] {
+        let db = database(&[]);
+        let consumer = Consumer::start(&db);
+        for _ in 0..segments {
+            skip_segments(&db, 1);
+            db.run(ADD_ONE);
+            db.run("CHECKPOINT");
+        }
+        let lsn = current_lsn(&db);
+        consumer.try_to_catch_up().succeeded();
+        assert_eq!(calls(&db), 1);
+        wait_for_confirmation(&db, &lsn);
+        assert!(db.is_true(&format!("'{lsn}' - restart_lsn <= 64 << 20 FROM pg_replication_slots")));
+    }
 }
 
 #[test]
