@@ -33,3 +33,15 @@ fn a_refused_change_stops_the_sink_or_is_parked_alone(mut pair: Pair) {
     let id = |line: &str| serde_json::from_str::<Value>(line).unwrap()["event"]["after"]["id"].clone();
     assert_eq!(Vec::from_iter(std::fs::read_to_string(file).unwrap().lines().map(id)), [51, 60, 52]);
 }
+
+#[test]
+fn an_unfit_row_late_in_a_copy_is_parked_alone() {
+    let mut pair = Pair::new(Engine::Sqlite, Engine::Postgres);
+    pair.from.run("CREATE TABLE t (id int PRIMARY KEY, n numeric)");
+    pair.to.run("CREATE TABLE t (id int PRIMARY KEY, n int)");
+    pair.catch_up();
+    pair.from.run(&format!("INSERT INTO t {}", series(5000, "i, CASE i WHEN 4500 THEN 1.5 ELSE i END")));
+    pair.flags = vec!["--on-error", "park"];
+    assert!(pair.try_catch_up().stderr.contains("1 change is parked"));
+    assert_eq!(pair.to.lines("SELECT count(*), max(id) FROM t"), ["4999|5000"]);
+}
