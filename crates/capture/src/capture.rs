@@ -64,6 +64,8 @@ pub struct Capture {
     pub observer: Arc<dyn Observer>,
     /// The source may discard nothing above this. `None` lets it discard all that the log has synced.
     pub release_limit: Option<Scn>,
+    /// Any other process that reads for this log has lost its right to, and may be thrown off.
+    pub displaces_others: bool,
     /// Whose snapshot had the last piece.
     pub(crate) last_served: Audience,
     warned: HashSet<Finding>,
@@ -77,6 +79,7 @@ impl Capture {
             stop,
             observer,
             release_limit: None,
+            displaces_others: false,
             last_served: Audience::ALL,
             warned: HashSet::new(),
         }

@@ -1,4 +1,5 @@
 use rowcast_model::{FilterLists, LogId, Naming, Result, Scn, TableName};
+use serde::{Deserialize, Serialize};
 
 use crate::{Capture, Finding, StopFlag, SupplementalChange};
 
@@ -43,7 +44,7 @@ pub trait Source: Send + Sync {
     fn connect(&self, capture: &mut Capture) -> Result<Box<dyn Session>>;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CapturedTable {
     /// What `Capture::request_snapshot` takes.
     pub job_name: String,

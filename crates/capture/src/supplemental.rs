@@ -8,7 +8,7 @@ use crate::Capture;
 
 const DATABASE_NOTE: &str = "supplemental-logging";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SupplementalLevel {
     /// No column clause.
     Minimal,
@@ -17,7 +17,7 @@ pub enum SupplementalLevel {
 }
 
 /// One `ADD` or `DROP SUPPLEMENTAL LOG DATA`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SupplementalChange {
     /// `TABLE` or `SCHEMA.TABLE`. `None` is the database.
     pub table: Option<Vec<Identifier>>,

@@ -62,7 +62,7 @@ impl Error {
             409 if has_retry_after => ErrorKind::InUse,
             409 => ErrorKind::Stopped,
             410 => ErrorKind::Gap,
-            408 | 429 | 502..=504 => ErrorKind::Unreachable,
+            307 | 408 | 429 | 502..=504 => ErrorKind::Unreachable,
             _ => ErrorKind::Failed,
         };
         let answer: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();

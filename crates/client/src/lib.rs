@@ -26,6 +26,7 @@ mod client;
 mod endpoint;
 mod error;
 mod event;
+mod instances;
 mod reader;
 mod retry;
 mod sql;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use ureq::BodyReader;
 
+use crate::endpoint::Endpoint;
 use crate::retry::Backoff;
 use crate::{Client, Error, ErrorKind, Event, Result};
 
@@ -57,7 +58,7 @@ impl ReadOptions {
     }
 }
 
-type Connection = BufReader<BodyReader<'static>>;
+type Connection = (Endpoint, BufReader<BodyReader<'static>>);
 type RetryObserver = Box<dyn FnMut(&Error) + Send>;
 
 /// The events of a stream, in order. Dropping it frees the stream for another reader.
@@ -105,7 +106,7 @@ impl Reader {
     /// flush and acknowledge a batch.
     pub fn has_buffered_event(&self) -> bool {
         // An `end` line may mean reconnecting.
-        let buffered = self.connection.as_ref().map_or(&[][..], BufReader::buffer);
+        let buffered = self.connection.as_ref().map_or(&[][..], |(_, lines)| lines.buffer());
         buffered.contains(&b'\n') && !buffered.starts_with(b"{\"op\":\"end\"")
     }
 
@@ -117,8 +118,8 @@ impl Reader {
     fn connect(&mut self, in_use_limit: Duration) -> Result<()> {
         loop {
             match self.client.open_events(&self.stream, &self.options) {
-                Ok(body) => {
-                    self.connection = Some(BufReader::with_capacity(BUFFER_BYTES, body));
+                Ok((endpoint, body)) => {
+                    self.connection = Some((endpoint, BufReader::with_capacity(BUFFER_BYTES, body)));
                     return Ok(());
                 }
                 Err(error) => self.pause_after(error, in_use_limit)?,
@@ -145,15 +146,16 @@ impl Reader {
     /// The inner `None` is an event that has been handed out before.
     fn receive(&mut self) -> Option<Result<Option<Event>>> {
         self.line.clear();
-        Some(match self.connection.as_mut()?.read_until(b'\n', &mut self.line) {
+        let (endpoint, lines) = self.connection.as_mut()?;
+        Some(match lines.read_until(b'\n', &mut self.line) {
             Ok(_) if self.line.pop() == Some(b'\n') => {
                 let is_large = self.line.len() > BUFFER_BYTES;
                 let line = if is_large { std::mem::take(&mut self.line) } else { self.line.clone() };
                 Event::from_line(line).and_then(|event| self.accept(event))
             }
             // What there is of a line is dropped: it comes again, whole.
-            Ok(_) => Err(self.client.endpoint.unreachable("it closed the connection")),
-            Err(error) => Err(self.client.endpoint.unreachable(error)),
+            Ok(_) => Err(self.client.lost(&self.stream, endpoint, "it closed the connection")),
+            Err(error) => Err(self.client.lost(&self.stream, endpoint, error)),
         })
     }
 
@@ -184,7 +186,7 @@ fn check_end(end: &Value) -> Result<()> {
     let reason = end["reason"].as_str().unwrap_or_default();
     let kind = match reason {
         "caught-up" => return Ok(()),
-        "shutdown" => ErrorKind::Unreachable,
+        "shutdown" | "unavailable" => ErrorKind::Unreachable,
         "stopped" => ErrorKind::Stopped,
         "revoked" => ErrorKind::Denied,
         _ => ErrorKind::Failed,

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use rowcast_model::{Error, LogId, Position, Result, UnitId, UnixMicros};
+use serde::{Deserialize, Serialize};
 
 use crate::segment::{self, Header, Index};
 use crate::spilling::{Pool, Spilled, Spilling};
-use crate::{Reader, Storage, recovery};
+use crate::{Reader, Storage, Tip, recovery};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -36,8 +37,8 @@ impl Default for Options {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct SegmentInfo {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SegmentInfo {
     pub header: Header,
     /// Readers stop here.
     pub bytes: u64,
@@ -51,6 +52,26 @@ pub(crate) struct Published {
     pub last_index: Index,
     pub head: UnitId,
     pub last_unit: UnitId,
+}
+
+impl Published {
+    pub fn extend(&mut self, segment: SegmentInfo) {
+        while self.segments.back().is_some_and(|last| last.header.sequence >= segment.header.sequence) {
+            self.segments.pop_back();
+        }
+        self.segments.push_back(segment);
+    }
+
+    pub fn end_at(&mut self, tip: Tip) {
+        self.extend(tip.segment);
+        (self.last_index, self.head, self.last_unit) = (tip.index, tip.head, tip.last_unit);
+    }
+
+    pub fn begin_at(&mut self, sequence: u64) {
+        while self.segments.front().is_some_and(|oldest| oldest.header.sequence < sequence) {
+            self.segments.pop_front();
+        }
+    }
 }
 
 pub(crate) struct Shared {
@@ -99,6 +120,11 @@ impl Log {
         self.0.published.lock().segments.get(1).map(|next| next.header.after)
     }
 
+    /// Oldest first. The last is still being written.
+    pub fn segments(&self) -> Vec<SegmentInfo> {
+        self.0.published.lock().segments.iter().copied().collect()
+    }
+
     pub fn bytes(&self) -> u64 {
         self.0.published.lock().segments.iter().map(|segment| segment.bytes).sum()
     }
@@ -141,17 +167,13 @@ impl Log {
     /// Removes the sealed segments that hold nothing after `position`.
     pub fn release(&self, position: Position) -> Result<()> {
         loop {
-            let mut published = self.0.published.lock();
-            let is_done = |next: &SegmentInfo| Position::end_of(self.id(), next.header.after) <= position;
-            if !published.segments.get(1).is_some_and(is_done) {
-                return Ok(());
-            }
-            let oldest = published.segments.pop_front();
-            drop(published);
+            let next = self.0.published.lock().segments.get(1).map(|next| next.header);
+            let next = next.map(|next| (next.sequence, Position::end_of(self.id(), next.after)));
+            let Some((next, end)) = next.filter(|(_, end)| *end <= position) else { return Ok(()) };
+            self.0.storage.retire(next - 1, end)?;
+            self.0.published.lock().begin_at(next);
             // One at a time and oldest first, so that no crash leaves a hole.
-            oldest.map_or(Ok(()), |oldest| {
-                recovery::remove(&*self.0.storage, &segment::name(oldest.header.sequence))
-            })?;
+            recovery::remove(&*self.0.storage, &segment::name(next - 1))?;
             self.0.sync_names()?;
         }
     }

@@ -19,7 +19,7 @@ pub fn sequence_of(name: &str) -> Option<u64> {
     name.strip_suffix(".segment")?.parse().ok()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     pub log: LogId,
     pub sequence: u64,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rowcast_model::{Error, Result};
+use rowcast_model::{Error, Position, Result};
 
 pub trait Storage: Send + Sync {
     /// Makes an empty file, replacing any of that name.
@@ -20,6 +20,10 @@ pub trait Storage: Send + Sync {
     fn sync_names(&self) -> io::Result<()>;
     /// Where a person would look for the file.
     fn locate(&self, name: &str) -> String;
+    /// Comes before the oldest segment is removed, and may refuse that. `end` is its last position.
+    fn retire(&self, _sequence: u64, _end: Position) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub trait StoredFile: Send + Sync {
@@ -139,33 +143,48 @@ impl Storage for Directory {
 }
 
 /// Nameless temporary files, which the system removes however the process ends.
-#[derive(Default)]
-pub struct Scratch(Mutex<HashMap<String, Arc<dyn StoredFile>>>);
+pub struct Scratch {
+    directory: PathBuf,
+    files: Mutex<HashMap<String, Arc<dyn StoredFile>>>,
+}
+
+impl Scratch {
+    pub fn within(directory: PathBuf) -> Self {
+        Self { directory, files: Mutex::default() }
+    }
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self::within(std::env::temp_dir())
+    }
+}
 
 impl Storage for Scratch {
     fn create(&self, name: &str) -> io::Result<Arc<dyn StoredFile>> {
-        let file = Arc::new(LocalFile { file: Mutex::new(tempfile::tempfile()?), durable: false });
-        self.0.lock().insert(name.to_owned(), file.clone());
+        let file =
+            Arc::new(LocalFile { file: Mutex::new(tempfile::tempfile_in(&self.directory)?), durable: false });
+        self.files.lock().insert(name.to_owned(), file.clone());
         Ok(file)
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn StoredFile>> {
-        self.0.lock().get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
+        self.files.lock().get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.0.lock().keys().cloned().collect())
+        Ok(self.files.lock().keys().cloned().collect())
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let mut files = self.0.lock();
+        let mut files = self.files.lock();
         let file = files.remove(from).ok_or(io::ErrorKind::NotFound)?;
         files.insert(to.to_owned(), file);
         Ok(())
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.0.lock().remove(name);
+        self.files.lock().remove(name);
         Ok(())
     }
 
@@ -174,6 +193,6 @@ impl Storage for Scratch {
     }
 
     fn locate(&self, _name: &str) -> String {
-        format!("a temporary file in {}", std::env::temp_dir().display())
+        format!("a temporary file in {}", self.directory.display())
     }
 }

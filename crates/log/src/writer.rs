@@ -13,7 +13,7 @@ use crate::mark::{self, Mark};
 use crate::recovery::{self, Tail};
 use crate::segment::{self, Header, Index};
 use crate::transaction::{SPILL_START, Spill, Transaction};
-use crate::{Pool, Shape, Storage, record};
+use crate::{Mirror, Pool, Shape, Storage, Tip, record};
 
 /// Below this, copying a spill file costs less than the fsyncs of starting a segment.
 const ADOPT_BYTES: u64 = 4 << 20;
@@ -59,6 +59,7 @@ impl OpenSegment {
 /// belong to a unit right after committing it, and before either. After any error, call `recover`.
 pub struct Writer {
     shared: Arc<Shared>,
+    mirror: Option<Box<dyn Mirror>>,
     mark_file: LogFile,
     synced: Mark,
     segment: OpenSegment,
@@ -100,6 +101,7 @@ impl Writer {
         let (block, spare_block, excluded, followed_exclusions) = Default::default();
         let mut writer = Self {
             shared,
+            mirror: None,
             mark_file,
             synced,
             segment,
@@ -117,6 +119,12 @@ impl Writer {
             writer.checkpoint()?;
         }
         Ok(writer)
+    }
+
+    /// From now on, nothing counts as durable before `mirror` has it. It is told of the present tip at once.
+    pub fn mirror_to(&mut self, mirror: Box<dyn Mirror>) -> Result<()> {
+        self.mirror = Some(mirror);
+        self.publish()
     }
 
     /// Forgets all that followed the last `sync`, notes included. No transaction may be open.
@@ -342,17 +350,22 @@ impl Writer {
         Ok(())
     }
 
-    fn publish(&mut self) -> Result<()> {
-        let header = self.segment.header;
-        self.synced = Mark { sequence: header.sequence, offset: self.segment.end };
-        let mut published = self.shared.published.lock();
-        if published.segments.back().is_some_and(|last| last.header.sequence == header.sequence) {
-            published.segments.pop_back();
+    /// Only for a writer that is not dirty.
+    pub fn tip(&self) -> Tip {
+        let segment = SegmentInfo { header: self.segment.header, bytes: self.segment.end };
+        Tip {
+            segment,
+            index: self.segment.index.clone(),
+            head: self.state.head,
+            last_unit: self.state.last_unit,
         }
-        published.segments.push_back(SegmentInfo { header, bytes: self.segment.end });
-        published.last_index.clone_from(&self.segment.index);
-        (published.head, published.last_unit) = (self.state.head, self.state.last_unit);
-        drop(published);
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        let tip = self.tip();
+        self.mirror.as_mut().map_or(Ok(()), |mirror| mirror.copy_through(&tip))?;
+        self.synced = Mark { sequence: tip.segment.header.sequence, offset: tip.segment.bytes };
+        self.shared.published.lock().end_at(tip);
         self.shared.grew.notify_all();
         self.synced.write(&self.mark_file)
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Position, Row, Table, TableName, UnitId};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct UnixMicros(pub i64);
 
 impl From<SystemTime> for UnixMicros {

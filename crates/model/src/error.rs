@@ -1,9 +1,11 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What the caller can do about an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     /// The user typed something that cannot be understood.
     Usage,
@@ -32,7 +34,7 @@ pub enum ErrorKind {
 }
 
 /// A cause and, where there is one, its fix. Neither ever holds a secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
     pub cause: String,
@@ -63,6 +65,10 @@ impl Error {
     /// A failed file operation; `step` reads like "write data/log/1.segment".
     pub fn io(step: impl fmt::Display, error: &std::io::Error) -> Self {
         use std::io::ErrorKind as Io;
+        // A file that is kept in a store fails with one of ours.
+        if let Some(own) = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return own.clone();
+        }
         let cause = format!("cannot {step}: {error}");
         match error.kind() {
             Io::StorageFull | Io::QuotaExceeded | Io::FileTooLarge => Self::new(ErrorKind::DiskFull, cause)

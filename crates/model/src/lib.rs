@@ -15,6 +15,7 @@ mod position;
 pub mod reasons;
 mod row;
 mod size;
+pub mod sql;
 mod table;
 
 pub use change::{Audience, Change, Ddl, Event, Unit, UnitKind, UnixMicros};

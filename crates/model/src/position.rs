@@ -10,7 +10,7 @@ use crate::Error;
 pub struct Scn(pub u64);
 
 /// Tells one change log from another, so that a position is never applied to the wrong one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LogId(pub u32);
 
 impl fmt::Display for LogId {

@@ -7,6 +7,7 @@ mod config;
 mod decode;
 mod identity;
 mod install;
+mod plain_sql;
 mod server;
 mod session;
 mod sink;
@@ -24,6 +25,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 #[cfg(any(test, fuzzing))]
 pub use crate::decode::fuzzing;
+pub use crate::plain_sql::PostgresServer;
 pub use crate::sink::{DIALECT, PostgresDestination};
 pub use crate::site::PostgresSite;
 use crate::wire::Connection;

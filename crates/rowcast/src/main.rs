@@ -2,6 +2,7 @@
 
 mod check;
 mod cli;
+mod cluster;
 mod config;
 mod console;
 mod destinations;
@@ -45,6 +46,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Stream(arguments) => remote::stream::run(&arguments)?,
         Command::Source(arguments) => remote::source::run(&arguments)?,
         Command::Sink(arguments) => remote::sink::run(&arguments)?,
+        Command::Cluster(arguments) => cluster::run(&arguments)?,
         Command::Tail(arguments) => pipe::tail(&arguments, &signals::install()?)?,
         Command::Pipe(arguments) => return pipe::run(&arguments, &signals::install()?),
         Command::Quickstart(arguments) => quickstart::run(&arguments)?,

@@ -44,6 +44,8 @@ pub struct Context {
     pub refusals: Arc<Refusals>,
     /// For warnings.
     pub observer: Arc<dyn Notices>,
+    /// Any other process that writes under this id has lost its right to, and may be thrown off.
+    pub displaces_others: bool,
     /// Every wait ends soon after this is raised, with `Error::stopped`.
     pub stop: StopFlag,
 }

@@ -49,7 +49,19 @@ impl Plan {
         };
         let (format, renames, directory) = (self.format, self.renames.clone(), directory.map(Into::into));
         let marks_deletes = self.has_soft_deletes;
-        Context { id, origin, format, deletes, marks_deletes, renames, directory, refusals, observer, stop }
+        Context {
+            id,
+            origin,
+            format,
+            deletes,
+            marks_deletes,
+            renames,
+            directory,
+            refusals,
+            observer,
+            displaces_others: false,
+            stop,
+        }
     }
 }
 

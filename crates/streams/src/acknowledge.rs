@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rowcast_model::{Position, Result};
 
 use crate::StreamState::{Running, Started, Stopped};
-use crate::stream::{State, Stream, whole_through};
+use crate::stream::{State, Stream};
 use crate::{Instance, User, housekeeping};
 
 /// A checkpoint falls due this much early, to be on disk within the interval.
@@ -28,6 +28,11 @@ impl Instance {
         position: Position,
         durable: bool,
     ) -> Result<Position> {
+        let known = self.streams.read().get(name).cloned();
+        // With its reader here, there is nothing to learn of it.
+        if known.is_none_or(|stream| stream.state.lock().seat.is_none()) {
+            self.refresh_for(name)?;
+        }
         let stream = self.stream(name, |stream| self.users.may_see(user, stream))?;
         self.users.require_reader(user, &stream)?;
         self.require_no_sink(&stream)?;
@@ -43,7 +48,9 @@ impl Instance {
         let source = self.source(&stream.source)?;
         let (log, is_snapshotting) =
             (source.log()?, source.status.lock().snapshots.contains(&stream.audience));
+        self.lease()?;
         let mut state = stream.state.lock();
+        self.require_own("acknowledging", &state)?;
         // One that was never started has given no position, so this one would only discard changes.
         state.require("acknowledging", &[Started, Running, Stopped])?;
         state.require_whole(&log)?;
@@ -66,8 +73,7 @@ impl Instance {
         }
         state.update(&self.catalog, |record| record.applied = Some(new))?;
         state.checkpointed_at = Some(Instant::now());
-        let passed = (old.unit < new.unit).then_some(old.unit.scn);
-        state.applied_whole = whole_through(new).or(passed).unwrap_or(state.applied_whole);
+        state.note_checkpoint(old);
         Ok(())
     }
 

@@ -6,7 +6,8 @@ use rowcast_model::{Audience, Result};
 
 use crate::Instance;
 use crate::parameters::Parameters;
-use crate::source::ServedSource;
+use crate::seat::Ending;
+use crate::source::{Errand, ServedSource};
 use crate::stream::StreamState;
 
 pub(crate) const TICK: Duration = Duration::from_millis(200);
@@ -18,7 +19,14 @@ pub(crate) fn run(instance: &Instance) {
         // Each is tried, whatever became of the others.
         let checkpoints = instance.every_stream().into_iter().map(|stream| {
             let mut state = stream.state.lock();
-            if state.is_checkpoint_due() { instance.checkpoint(&mut state) } else { Ok(()) }
+            if state.seat.as_ref().is_some_and(|seat| seat.has_lapsed()) {
+                stream.unseat(&mut state, Ending::offline());
+            }
+            if state.is_checkpoint_due() && instance.lease().is_ok() {
+                instance.checkpoint(&mut state)
+            } else {
+                Ok(())
+            }
         });
         let sources = instance.sources.iter().map(|source| instance.look_after(source));
         let failure = checkpoints.chain(sources).filter_map(Result::err).last();
@@ -36,7 +44,7 @@ pub(crate) fn run(instance: &Instance) {
 
 impl Instance {
     fn look_after(&self, source: &ServedSource) -> Result<()> {
-        let Ok(log) = source.log() else { return Ok(()) };
+        let Some(log) = source.log().ok().filter(|_| source.is_written_here()) else { return Ok(()) };
         self.set_spill_thresholds(source);
         self.cancel_snapshots_of_dropped_streams(source);
         source.set_applied(self.applied_by_all(source, &log));
@@ -45,7 +53,7 @@ impl Instance {
 
     /// Capture is shared, so the smallest threshold among the started streams holds.
     pub(crate) fn set_spill_thresholds(&self, source: &ServedSource) {
-        let Ok(log) = source.log() else { return };
+        let Some(log) = source.status.lock().written.clone() else { return };
         let streams = self.streams_of(source);
         let started = streams.iter().filter_map(|stream| {
             let record = &stream.state.lock().record;
@@ -66,9 +74,7 @@ impl Instance {
             *audience != Audience::ALL && streams.iter().all(|stream| stream.audience != *audience)
         });
         if !audiences.is_empty() {
-            source.send_if_idle(move |_, capture| {
-                audiences.into_iter().try_for_each(|audience| capture.cancel_snapshots_for(audience))
-            });
+            source.send_if_idle(Errand::CancelSnapshots(audiences));
         }
     }
 }

@@ -1,33 +1,41 @@
 //! One running server: its catalog, sources and streams, and the threads behind them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use rowcast_capture::StopFlag;
+use rowcast_cluster::{Cluster, Revisions};
 use rowcast_log::{Directory, Pool};
-use rowcast_model::{Error, ErrorKind, Identifier, Result, nearest};
+use rowcast_model::{Error, ErrorKind, Identifier, Result, UnixMicros, nearest};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, read_accounts, read_streams};
 use crate::seat::Ending;
 use crate::sinks::{self, ServedSink};
 use crate::source::{ServedSource, Worker};
 use crate::stream::Stream;
 use crate::users::{User, Users};
-use crate::{Audit, InstanceSettings, housekeeping};
+use crate::{Audit, InstanceSettings, cluster, housekeeping, upkeep};
 
 pub struct Instance {
     pub audit: Audit,
     pub(crate) name: String,
+    pub(crate) started: UnixMicros,
     pub(crate) pool_bytes: u64,
     pub(crate) catalog: Arc<Catalog>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
+    /// How far the streams and users here have followed a cluster's catalog.
+    pub(crate) known: Mutex<Revisions>,
     pub(crate) users: Users,
     pub(crate) sources: Vec<Arc<ServedSource>>,
     pub(crate) sinks: Vec<Arc<ServedSink>>,
     pub(crate) streams: RwLock<BTreeMap<String, Arc<Stream>>>,
     pub(crate) stop: StopFlag,
+    /// Raised last, as the lease is needed for the last checkpoints.
+    has_left: StopFlag,
     reader_timeout: Duration,
     threads: Mutex<Vec<JoinHandle<()>>>,
     _data_dir: Directory,
@@ -44,43 +52,71 @@ pub struct Caller {
 impl Instance {
     /// Opens the catalog and the change logs. Each source then connects on a thread of its own.
     pub fn open(settings: InstanceSettings) -> Result<Arc<Self>> {
-        let InstanceSettings { data_dir, name, pool_bytes, admin_password, reader_timeout, sources, sinks } =
-            settings;
+        let InstanceSettings {
+            data_dir,
+            name,
+            pool_bytes,
+            admin_password,
+            reader_timeout,
+            sources,
+            sinks,
+            cluster,
+        } = settings;
         let lock = Directory::lock(&data_dir)?;
-        let catalog = Arc::new(Catalog::open(&data_dir)?);
-        let streams = catalog.streams()?.into_iter();
+        let cluster = cluster.map(Cluster::open).transpose()?;
+        let catalog = Arc::new(cluster::choose_catalog(&data_dir, cluster.as_ref())?);
         let instance = Arc::new(Self {
             audit: Audit::new(&data_dir),
             name,
+            started: UnixMicros::now(),
             pool_bytes,
-            users: Users::load(&catalog, &data_dir, admin_password)?,
+            users: Users::new(&data_dir, admin_password)?,
             sources: sources
                 .into_iter()
-                .map(|source| ServedSource::new(source).map(Arc::new))
+                .map(|source| ServedSource::new(source, cluster.as_ref()).map(Arc::new))
                 .collect::<Result<_>>()?,
             sinks: sinks
                 .into_iter()
                 .map(|sink| ServedSink::new(sink, &data_dir).map(Arc::new))
                 .collect::<Result<_>>()?,
-            streams: RwLock::new(streams.map(|record| (record.name.clone(), Stream::new(record))).collect()),
+            streams: RwLock::default(),
             catalog,
+            cluster,
+            known: Mutex::default(),
             stop: StopFlag::default(),
+            has_left: StopFlag::default(),
             reader_timeout,
             threads: Mutex::default(),
             _data_dir: lock,
         });
-        instance.warn_of_removed_sources()?;
-        let pool = Pool::default();
-        let started = instance.sources.iter().try_for_each(|source| {
-            let worker = Worker::new(instance.clone(), source.clone(), &data_dir, pool.clone());
-            instance.spawn(format!("capture {}", source.name()), move || worker.run())
-        });
-        let housekeeper = instance.clone();
-        started
-            .and_then(|()| instance.sinks.iter().try_for_each(|sink| instance.start_sink(sink)))
-            .and_then(|()| instance.spawn("housekeeping".into(), move || housekeeping::run(&housekeeper)))
-            .inspect_err(|_| instance.shut_down())?;
+        instance.start_work(&data_dir).inspect_err(|_| instance.shut_down())?;
         Ok(instance)
+    }
+
+    fn start_work(self: &Arc<Self>, data_dir: &Path) -> Result<()> {
+        let spawn = |name: &str, work: fn(&Self)| {
+            let instance = self.clone();
+            self.spawn(name.into(), move || work(&instance))
+        };
+        if let Some(cluster) = &self.cluster {
+            self.join(cluster, &self.has_left)?;
+            spawn("cluster", cluster::follow)?;
+        } else {
+            self.users.replace(self.catalog.read(read_accounts)?);
+            let streams = self.catalog.read(read_streams)?.into_iter();
+            self.streams.write().extend(streams.map(|record| (record.name.clone(), Stream::new(record))));
+        }
+        self.warn_of_removed_sources()?;
+        let pool = Pool::default();
+        for source in &self.sources {
+            let worker = Worker::new(self.clone(), source.clone(), data_dir, pool.clone());
+            self.spawn(format!("capture {}", source.name()), move || worker.run())?;
+        }
+        self.sinks.iter().try_for_each(|sink| self.start_sink(sink))?;
+        if self.cluster.is_some() || self.sources.iter().any(|source| source.settings.tier.is_some()) {
+            spawn("store upkeep", upkeep::run)?;
+        }
+        spawn("housekeeping", housekeeping::run)
     }
 
     fn start_sink(self: &Arc<Self>, sink: &Arc<ServedSink>) -> Result<()> {
@@ -109,6 +145,7 @@ impl Instance {
     /// Ends the readers, makes their acknowledgements durable, and closes the sources.
     pub fn shut_down(&self) {
         self.stop.raise();
+        self.lease().into_iter().flatten().for_each(|lease| lease.stop.raise());
         for stream in self.every_stream() {
             stream.unseat(&mut stream.state.lock(), Ending::Shutdown);
             self.checkpoint_or_warn(&stream);
@@ -121,6 +158,8 @@ impl Instance {
         }
         // Sinks acknowledge as they end.
         self.every_stream().iter().for_each(|stream| self.checkpoint_or_warn(stream));
+        self.has_left.raise();
+        self.cluster.iter().for_each(|cluster| cluster.leave());
     }
 
     /// Tries a small write to the data directory again, with the catalog's reserve, if the disk was full.

@@ -7,7 +7,7 @@ use rowcast_log::Log;
 use rowcast_model::{Error, Position, Result, Scn, TableName, UnixMicros};
 
 use crate::instance::no_stream;
-use crate::source::{ServedSource, When};
+use crate::source::{Errand, ServedSource};
 use crate::stream::Stream;
 use crate::{FilterEntry, FilterSummary, Instance, ParameterReport, SourceState, StreamState, User};
 
@@ -50,6 +50,8 @@ pub struct SourceReport {
     /// Names the database, with no secret in it.
     pub location: String,
     pub state: SourceState,
+    /// The instance that captures it.
+    pub instance: Option<String>,
     pub error: Option<Error>,
     pub captured_scn: Option<Scn>,
     pub oldest_scn: Option<Scn>,
@@ -61,6 +63,8 @@ impl Instance {
     /// A user without the privilege sees only the streams that it may read.
     pub fn streams(&self, user: &User) -> Result<Vec<StreamReport>> {
         self.users.has_capture(user)?;
+        // An instance that is offline shows what it last knew.
+        let _ = self.refresh().map(drop);
         Ok(self.report_streams(|stream| self.users.may_see(user, stream)))
     }
 
@@ -75,13 +79,18 @@ impl Instance {
     }
 
     fn report(&self, stream: &Stream) -> StreamReport {
-        let (log, source_error, is_snapshotting) = match self.source(&stream.source) {
+        let (log, written, source_error, is_snapshotting) = match self.source(&stream.source) {
             Ok(source) => {
                 let status = source.status.lock();
                 let error = status.error.is_some().then(|| source.trouble(&status));
-                (status.log.clone(), error, status.snapshots.contains(&stream.audience))
+                (
+                    status.log.clone(),
+                    status.written.clone(),
+                    error,
+                    status.snapshots.contains(&stream.audience),
+                )
             }
-            Err(error) => (None, Some(error.with_fix("put it back, or drop the stream")), false),
+            Err(error) => (None, None, Some(error.with_fix("put it back, or drop the stream")), false),
         };
         let (log, sent) = (log.as_ref(), *stream.sent.lock());
         let sink_error = self.sink_of(stream).and_then(|sink| sink.trouble());
@@ -89,26 +98,22 @@ impl Instance {
         let record = &state.record;
         let held = log.and_then(|log| Some((log, state.hold(log)?)));
         let reached = state.reached();
-        let spilled = log.map(Log::spilled).unwrap_or_default();
+        let (current, own_error) = self.standing_of(&state);
+        let spilled = written.as_ref().map(Log::spilled).unwrap_or_default();
         let report = StreamReport {
             id: stream.id,
             name: stream.name.clone(),
             source: stream.source.clone(),
-            state: state.current(),
+            state: current,
             connect_user: stream.connect_user.clone(),
-            instance: (record.state == StreamState::Started && state.halt.is_none())
-                .then(|| self.name.clone()),
+            instance: matches!(current, StreamState::Started | StreamState::Running)
+                .then(|| record.instance.clone().unwrap_or_else(|| self.name.clone())),
             created: record.created,
             start_scn: record.start.unit.scn,
             capture_scn: log.map(|log| log.head().scn),
             applied: record.applied,
             retained_bytes: held.map_or(0, |(log, checkpoint)| log.bytes_after(checkpoint)),
-            error: log
-                .and_then(|log| state.broken(log.id()))
-                .or(state.halt.clone())
-                .or(state.damage().cloned())
-                .or(sink_error)
-                .or(source_error),
+            error: log.and_then(|log| state.broken(log.id())).or(own_error).or(sink_error).or(source_error),
             filter: record.filter,
             is_snapshotting,
             has_lost_changes: log.is_some_and(|log| state.broken(log.id()).is_some())
@@ -143,7 +148,7 @@ impl Instance {
     }
 
     pub fn sources(&self) -> Vec<SourceReport> {
-        self.sources.iter().map(|source| report_source(source)).collect()
+        self.sources.iter().map(|source| report_source(source, &self.name)).collect()
     }
 
     /// Asks the database.
@@ -159,12 +164,12 @@ impl Instance {
 
     /// Asks the database which tables it captures.
     pub fn source_tables(&self, source: &str) -> Result<Vec<TableName>> {
-        let tables = self.source(source)?.ask(When::AtOnce, |session, capture| session.tables(capture))?;
+        let tables = self.source(source)?.ask(Errand::ListTables)?.tables;
         Ok(tables.into_iter().map(|table| table.name).collect())
     }
 }
 
-fn report_source(source: &ServedSource) -> SourceReport {
+fn report_source(source: &ServedSource, own_name: &str) -> SourceReport {
     let oldest_scn = source.oldest().ok().map(|oldest| oldest.scn);
     let status = source.status.lock();
     SourceReport {
@@ -172,6 +177,7 @@ fn report_source(source: &ServedSource) -> SourceReport {
         engine: source.settings.source.engine(),
         location: source.settings.source.name(),
         state: status.state,
+        instance: if source.shared.is_some() { status.captured_by.clone() } else { Some(own_name.into()) },
         error: status.error.clone(),
         captured_scn: status.log.as_ref().filter(|_| oldest_scn.is_some()).map(|log| log.head().scn),
         oldest_scn,

@@ -91,11 +91,12 @@ impl Instance {
         why: &str,
         full_for: Duration,
     ) -> Result<bool> {
-        let log = &capture.writer.log();
+        let log = &source.log()?;
         let Some(stream) = self.slowest_stream(source, log) else { return Ok(false) };
         let mut state = stream.state.lock();
         let is_loading = state.snapshot_moved_at.is_some_and(|at| at.elapsed() < SNAPSHOT_PATIENCE);
-        if state.is_dropped || is_loading || (state.seat.is_some() && full_for < READER_PATIENCE) {
+        let may_be_read = state.seat.is_some() || self.owner_elsewhere(&state).is_some();
+        if state.is_dropped || is_loading || (may_be_read && full_for < READER_PATIENCE) {
             return Ok(false);
         }
         let failure = format!("it held the most when {why}, and on_full is fail-stream");

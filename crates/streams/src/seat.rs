@@ -1,12 +1,13 @@
 //! The one place that a stream has for a reader or a test.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
+use rowcast_cluster::Lease;
 use rowcast_log::Log;
-use rowcast_model::{Error, Position};
+use rowcast_model::{Error, ErrorKind, Position};
 
 use crate::User;
 
@@ -18,10 +19,18 @@ pub(crate) enum Ending {
     Revoked,
     /// The reader went away, or took nothing for too long.
     Left,
+    /// Another attempt will work, perhaps on another instance.
+    Unavailable(Error),
     Error(Error),
 }
 
 impl Ending {
+    pub fn offline() -> Self {
+        Self::Unavailable(
+            Error::new(ErrorKind::Unreachable, "the instance has lost its lease").with_fix("read again"),
+        )
+    }
+
     pub fn reason(&self) -> &'static str {
         match self {
             Self::CaughtUp => "caught-up",
@@ -29,6 +38,7 @@ impl Ending {
             Self::Shutdown => "shutdown",
             Self::Revoked => "revoked",
             Self::Left => "left",
+            Self::Unavailable(_) => "unavailable",
             Self::Error(_) => "error",
         }
     }
@@ -40,7 +50,7 @@ impl Ending {
             Self::Shutdown => ("the server is shutting down", Some("read again once it is back")),
             Self::Revoked => ("the user has lost the right to read the stream", Some("ask admin for it")),
             Self::Left => ("the reader left, or took nothing for reader_timeout", Some("read again")),
-            Self::Error(error) => (&error.cause, error.fix.as_deref()),
+            Self::Unavailable(error) | Self::Error(error) => (&error.cause, error.fix.as_deref()),
         }
     }
 }
@@ -49,6 +59,7 @@ pub(crate) struct Seat {
     /// `None` for a test.
     pub reader: Option<User>,
     pub log: Log,
+    lease: Option<Arc<Lease>>,
     /// Private, so that no caller holds it while it takes another lock.
     position: Mutex<Position>,
     pub acknowledged_at: Mutex<Option<Instant>>,
@@ -58,15 +69,21 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
-    pub fn new(reader: Option<User>, log: Log, position: Position) -> Self {
+    pub fn new(reader: Option<User>, log: Log, position: Position, lease: Option<Arc<Lease>>) -> Self {
         Self {
             reader,
             log,
+            lease,
             position: position.into(),
             acknowledged_at: Mutex::default(),
             ending: OnceLock::new(),
             stop: StopFlag::default(),
         }
+    }
+
+    /// Another instance may be serving the stream by now.
+    pub fn has_lapsed(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| !lease.is_valid())
     }
 
     /// How far it has read.

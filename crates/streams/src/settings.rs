@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowcast_capture::Source;
+use rowcast_cluster::{ClusterSettings, Store};
 use rowcast_model::{FilterLists, PatternList};
 use rowcast_sinks::Plan;
 
@@ -16,6 +17,7 @@ pub struct InstanceSettings {
     pub reader_timeout: Duration,
     pub sources: Vec<SourceSettings>,
     pub sinks: Vec<SinkSettings>,
+    pub cluster: Option<ClusterSettings>,
 }
 
 pub struct SourceSettings {
@@ -30,6 +32,13 @@ pub struct SourceSettings {
     pub on_full: OnFull,
     pub release: Release,
     pub snapshot_piece_rows: u64,
+    pub tier: Option<Tier>,
+}
+
+/// Where a single instance moves a segment once it has been sealed for some time.
+pub struct Tier {
+    pub store: Arc<dyn Store>,
+    pub after: Duration,
 }
 
 pub struct SinkSettings {

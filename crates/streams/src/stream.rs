@@ -6,6 +6,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 use rowcast_log::{Log, Spilled};
 use rowcast_model::{Audience, Error, ErrorKind, LogId, Position, Result, Scn, UnixMicros};
+use serde::{Deserialize, Serialize};
 
 use crate::FilterSummary;
 use crate::catalog::Catalog;
@@ -13,7 +14,7 @@ use crate::instance::no_stream;
 use crate::parameters::Parameters;
 use crate::seat::{Ending, Seat};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StreamState {
     Created,
     Started,
@@ -49,6 +50,10 @@ pub(crate) struct StreamRecord {
     pub filter: FilterSummary,
     /// Why the log no longer keeps the stream's changes.
     pub failure: Option<String>,
+    /// In a cluster, the instance that last started it.
+    pub instance: Option<String>,
+    /// In a cluster, counts the changes.
+    pub revision: i64,
 }
 
 impl StreamRecord {
@@ -90,6 +95,8 @@ pub(crate) struct State {
     pub damage: Option<(Position, Error)>,
     /// Why its sink has stopped it. Not stored, so a server that starts with a mended config tries again.
     pub halt: Option<Error>,
+    /// It was stopped by force, and the catalog still has it as started.
+    pub is_forced_off: bool,
     /// The source's count when the stream was created.
     pub spilled_before: Spilled,
 }
@@ -135,6 +142,7 @@ impl Stream {
                 next_start: None,
                 damage: None,
                 halt: None,
+                is_forced_off: false,
                 spilled_before: Spilled::default(),
                 record,
             }),
@@ -176,7 +184,7 @@ impl Stream {
 }
 
 /// The SCN of the position's transaction, if none of that follows the position.
-pub(crate) fn whole_through(position: Position) -> Option<Scn> {
+fn whole_through(position: Position) -> Option<Scn> {
     (position.unit.step > 0 || position.index == Position::LAST_INDEX).then_some(position.unit.scn)
 }
 
@@ -191,10 +199,10 @@ pub(crate) fn start_afresh(stream: &str) -> String {
 
 impl State {
     pub fn current(&self) -> StreamState {
-        match (&self.seat, &self.halt) {
-            (Some(_), _) => StreamState::Running,
-            (None, Some(_)) => StreamState::Stopped,
-            (None, None) => self.record.state,
+        match self.seat {
+            Some(_) => StreamState::Running,
+            None if self.halt.is_some() || self.is_forced_off => StreamState::Stopped,
+            None => self.record.state,
         }
     }
 
@@ -269,8 +277,13 @@ impl State {
     pub fn update(&mut self, catalog: &Catalog, change: impl FnOnce(&mut StreamRecord)) -> Result<()> {
         let mut record = self.record.clone();
         change(&mut record);
-        catalog.update_stream(&record)?;
-        self.record = record;
+        self.record = catalog.update_stream(&record, &|_| Ok(()))?;
         Ok(())
+    }
+
+    /// Call it once the record has a checkpoint that follows `old`.
+    pub fn note_checkpoint(&mut self, old: Position) {
+        let passed = (old.unit < self.record.checkpoint().unit).then_some(old.unit.scn);
+        self.applied_whole = whole_through(self.record.checkpoint()).or(passed).unwrap_or(self.applied_whole);
     }
 }

@@ -13,6 +13,7 @@ mod nats;
 mod programs;
 mod proxy;
 mod rows;
+mod s3;
 mod server;
 pub mod sql;
 
@@ -26,4 +27,5 @@ pub use nats::{NatsClient, NatsServer};
 pub use programs::program;
 pub use proxy::Proxy;
 pub use rows::{Rows, hex};
+pub use s3::S3Server;
 pub use server::{PASSWORD, SUPERUSER, Server};

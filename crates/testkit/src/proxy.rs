@@ -16,6 +16,7 @@ pub struct Proxy {
 struct Shared {
     links: Mutex<Vec<Arc<Link>>>,
     is_closed: AtomicBool,
+    is_down: AtomicBool,
     conditions: Arc<Conditions>,
 }
 
@@ -47,7 +48,8 @@ impl Proxy {
                 listener.incoming().flatten().take_while(|_| !shared.is_closed.load(Ordering::SeqCst))
             {
                 if let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) {
-                    shared.links.lock().unwrap().push(Link::open(client, server, shared.conditions.clone()));
+                    let mut links = shared.links.lock().unwrap();
+                    links.push(Link::open(client, server, &shared));
                 }
             }
         });
@@ -88,6 +90,12 @@ impl Proxy {
         self.shared.links.lock().unwrap().len()
     }
 
+    /// While it is down, new connections are stalled too. Bringing it back closes them all.
+    pub fn set_down(&self, is_down: bool) {
+        self.shared.is_down.store(is_down, Ordering::SeqCst);
+        if is_down { self.stall() } else { self.cut() }
+    }
+
     /// Makes the present connections lose all that is sent, and tells neither end. New ones work.
     pub fn stall(&self) {
         self.shared
@@ -109,14 +117,14 @@ impl Drop for Proxy {
 }
 
 impl Link {
-    fn open(client: TcpStream, server: TcpStream, conditions: Arc<Conditions>) -> Arc<Self> {
+    fn open(client: TcpStream, server: TcpStream, shared: &Shared) -> Arc<Self> {
         let _ = (client.set_nodelay(true), server.set_nodelay(true));
         let link = Arc::new(Self {
             client,
             server,
-            is_stalled: AtomicBool::new(false),
+            is_stalled: AtomicBool::new(shared.is_down.load(Ordering::SeqCst)),
             bytes: AtomicU64::new(0),
-            conditions,
+            conditions: shared.conditions.clone(),
         });
         let (up, down) = (Arc::clone(&link), Arc::clone(&link));
         thread::spawn(move || up.forward(&up.client, &up.server));

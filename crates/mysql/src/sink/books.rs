@@ -21,6 +21,10 @@ pub fn make(link: &mut Link) -> Result<()> {
     link.run("COMMIT")
 }
 
+pub fn lock_of(sink: &str) -> String {
+    format!("sink {sink}")
+}
+
 /// Removes the sinks' own tables from the connection's database, and says what that was.
 pub fn uninstall(sql: &mut Connection) -> Result<Vec<String>> {
     let query = "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() ORDER BY 1";
@@ -42,7 +46,7 @@ impl MysqlTarget {
     /// Also clears up after a run that ended between DDL and its commit.
     pub(super) fn open_books(&mut self) -> Result<Option<String>> {
         let patience = Duration::from_secs(self.link.lock_wait_seconds());
-        self.link.lock(&format!("sink {}", self.context.id), patience)?;
+        self.link.lock(&lock_of(&self.context.id), patience)?;
         // A session that lost us in silence must let go of the position in the end.
         let idle = self.link.config.timeouts.answer.as_secs().saturating_mul(4).min(LONGEST_IDLE_SECONDS);
         let query = format!(

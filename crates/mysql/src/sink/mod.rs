@@ -43,6 +43,9 @@ impl Destination for MysqlDestination {
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
         let mut link = Link::open(&self.config, &context.stop)?;
         link.run(&format!("SET {APPLYING} = 1, foreign_key_checks = 0"))?;
+        if context.displaces_others {
+            link.end_holder(&books::lock_of(&context.id))?;
+        }
         books::make(&mut link)?;
         let target = MysqlTarget {
             grants: link.sql.all("SHOW GRANTS", |row| Ok(row.text()))?,

@@ -120,6 +120,17 @@ impl Link {
         Ok(restored?)
     }
 
+    /// Ends the session that has the lock, which a frozen instance of a cluster may have left.
+    pub fn end_holder(&mut self, purpose: &str) -> Result<()> {
+        let name = fingerprint(&format!("{}\0{purpose}", self.database));
+        let holder = self.number(&format!("SELECT coalesce(IS_USED_LOCK('rowcast {name}'), 0)"))?;
+        if holder != 0 {
+            // It may have just ended. If it has not, the wait for the lock says so.
+            let _ = self.sql.execute(format!("KILL {holder}"));
+        }
+        Ok(())
+    }
+
     /// Keeps out other Rowcast processes until `unlock`, or the end of the connection. DDL does not end it.
     pub fn lock(&mut self, purpose: &str, patience: Duration) -> Result<()> {
         let (name, started) = (fingerprint(&format!("{}\0{purpose}", self.database)), Instant::now());

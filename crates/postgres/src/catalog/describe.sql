@@ -48,6 +48,6 @@ LATERAL (
     FROM tree JOIN pg_class l USING (oid)
     WHERE l.relkind = 'r') leaves
 WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence = 'p'
-  AND c.oid >= 16384 AND n.nspname <> 'information_schema' AND NOT starts_with(c.relname, 'repl$')
+  AND c.oid >= 16384 AND n.nspname NOT IN ('information_schema', 'rowcast_cluster') AND NOT starts_with(c.relname, 'repl$')
   AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p' AND starts_with(conname, 'repl$'))
   AND {condition}

@@ -93,9 +93,10 @@ pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<Postgre
     capture.writer.sync()?;
     // After a silent break, the server may not have noticed that our last connection is dead.
     sql.execute(&format!(
-        "SELECT pg_terminate_backend(active_pid, 1000) FROM pg_replication_slots WHERE slot_name = '{}' AND active_pid = {}",
+        "SELECT pg_terminate_backend(active_pid, 1000) FROM pg_replication_slots WHERE slot_name = '{}' AND active AND (active_pid = {} OR {})",
         origin.slot,
-        last_sender.load(Ordering::SeqCst)
+        last_sender.load(Ordering::SeqCst),
+        capture.displaces_others
     ))?;
     if can_fail_over {
         install::enable_failover(&mut replication, &origin.slot)?;

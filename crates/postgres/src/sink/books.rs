@@ -46,6 +46,17 @@ pub fn find_or_make(link: &mut Link, sink: &str) -> Result<TableName> {
     }
 }
 
+/// Ends the sink's earlier session, which a frozen instance may have left in the middle of a transaction.
+pub fn displace_others(link: &mut Link, sink: &str) -> Result<()> {
+    let key = format!("hashtextextended({}, 0)", literal(sink));
+    Ok(link.execute(&format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks
+         WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::int8 << 32 | objid::int8) = {key}
+           AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+         SELECT pg_advisory_lock({key})"
+    ))?)
+}
+
 pub fn begin(link: &mut Link, books: &TableName, sink: &str) -> Result<Option<String>> {
     let (format, position): (i64, Option<String>) = link.one(&format!(
         "BEGIN; INSERT INTO {books} VALUES ({sink}, {POSITION}, {}, NULL) ON CONFLICT DO NOTHING;

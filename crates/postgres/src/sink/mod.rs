@@ -76,6 +76,9 @@ impl Destination for PostgresDestination {
             patience / 2,
             patience * 4
         ))?;
+        if context.displaces_others {
+            books::displace_others(&mut link, &context.id)?;
+        }
         let has_silenced_triggers = match link.execute("SET session_replication_role = replica") {
             Err(failure) if failure.is(&[INSUFFICIENT_PRIVILEGE]) => false,
             outcome => outcome.map(|()| true)?,

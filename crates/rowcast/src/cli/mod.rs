@@ -72,6 +72,10 @@ pub enum Command {
     #[command(after_help = "Example:\n  rowcast sink list")]
     Sink(SinkArguments),
 
+    /// Show the instances of a cluster, or move a single instance into one
+    #[command(after_help = "Example:\n  rowcast cluster list")]
+    Cluster(ClusterArguments),
+
     #[command(flatten)]
     Sites(SitesCommand),
 

@@ -244,3 +244,30 @@ fn sql_text(text: &str) -> Result<String, &'static str> {
     let is_flag = text.starts_with('-') && text != "-" && !text.contains('\n');
     if is_flag { Err("there is no such flag") } else { Ok(text.into()) }
 }
+
+#[derive(Args)]
+pub struct ClusterArguments {
+    #[command(subcommand)]
+    pub command: ClusterCommand,
+    #[command(flatten)]
+    pub config: ConfigArgument,
+}
+
+#[derive(Subcommand)]
+pub enum ClusterCommand {
+    /// Show every instance, and whether it is online
+    #[command(after_help = "Example:\n  rowcast cluster list --json")]
+    List {
+        /// Report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Move a stopped instance's users, streams and change logs into the cluster that its config now names
+    #[command(after_help = "Example:\n  rowcast cluster move -c rowcast.toml")]
+    Move {
+        /// Report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}

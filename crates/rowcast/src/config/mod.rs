@@ -1,5 +1,6 @@
 //! `rowcast.toml`. No message quotes a value, as any value may hold a secret; the line says which it is.
 
+mod cluster;
 mod document;
 mod section;
 mod sink;
@@ -32,9 +33,9 @@ const TOP_KEYS: &[&str] = &[
     "sources",
     "sinks",
     "sites",
+    "cluster",
 ];
 const LISTEN_KEYS: &[&str] = &["sql", "http", "tls_cert", "tls_key", "max_connections", "request_timeout"];
-const UNSUPPORTED_SECTIONS: [&str; 1] = ["cluster"];
 const TIMEOUTS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(86_400);
 
 /// All that a server needs.
@@ -50,7 +51,7 @@ impl Config {
         let root = document.parse()?;
         let (top, listen) = open_sections(&document, &root)?;
         let source_sections = top.section("sources")?;
-        let instance = InstanceSettings {
+        let mut instance = InstanceSettings {
             data_dir: data_dir(&top)?,
             name: top.value("instance_name", values::name)?.unwrap_or_else(|| "rowcast".into()),
             pool_bytes: top.value("stream_pool_size", values::size)?.unwrap_or(256 << 20),
@@ -58,8 +59,13 @@ impl Config {
             reader_timeout: timeout(&top, "reader_timeout")?.unwrap_or(Duration::from_secs(60)),
             sources: source::all(&source_sections)?,
             sinks: sink::all(&top.section("sinks")?, &source_sections)?,
+            cluster: None,
         };
-        Ok(Self { instance, server: server_settings(&listen)?, sites: site::all(&top.section("sites")?)? })
+        let server = server_settings(&listen)?;
+        if let Some(cluster) = cluster::read(&top, &server)? {
+            (instance.name, instance.cluster) = (cluster.instance.clone(), Some(cluster));
+        }
+        Ok(Self { instance, server, sites: site::all(&top.section("sites")?)? })
     }
 }
 
@@ -95,10 +101,6 @@ fn open_sections<'a>(
             .with_fix("add [sources.NAME], and its url below it"));
     }
     let top = Section::top(document, root);
-    if let Some(name) = UNSUPPORTED_SECTIONS.into_iter().find(|name| top.has(name)) {
-        let error = top.error(name, format!("[{name}] is not supported by this version of Rowcast"));
-        return Err(error.with_fix("remove that section"));
-    }
     top.allow_only(TOP_KEYS)?;
     let listen = top.section("listen")?;
     listen.allow_only(LISTEN_KEYS)?;
@@ -113,6 +115,7 @@ fn home_of(key: &str) -> Option<&'static str> {
         (source::KEYS, "under [sources.NAME]"),
         (sink::KEYS, "under [sinks.NAME]"),
         (site::KEYS, "under [sites.NAME]"),
+        (cluster::KEYS, "under [cluster]"),
     ]
     .into_iter()
     .find_map(|(keys, home)| keys.contains(&key).then_some(home))

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use super::document::Document;
 use super::{values, variables};
 
-const URL_KEYS: [&str; 3] = ["url", "parent", "archive"];
+const URL_KEYS: [&str; 7] = ["url", "parent", "archive", "catalog", "primary_catalog", "store", "tier_to"];
 
 pub struct Section<'a> {
     document: &'a Document,

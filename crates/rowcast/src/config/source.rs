@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rowcast_model::{Error, ExcludedColumns, FilterLists, NameList, PatternList, Result};
-use rowcast_streams::{OnFull, Release, SourceSettings};
+use rowcast_streams::{OnFull, Release, SourceSettings, Tier};
 
 use super::section::Section;
 use super::values;
@@ -20,6 +20,8 @@ pub const KEYS: &[&str] = &[
     "on_full",
     "release_source",
     "snapshot_rows",
+    "tier_to",
+    "tier_after",
 ];
 const DAY: Duration = Duration::from_secs(86_400);
 const MIN_LOG_BYTES: u64 = 64 << 10;
@@ -57,7 +59,18 @@ fn one(name: &str, section: &Section) -> Result<SourceSettings> {
         snapshot_piece_rows: section
             .value("snapshot_rows", |text| values::number(text, 1..=1_000_000_000))?
             .unwrap_or(500_000),
+        tier: tier(section)?,
     })
+}
+
+fn tier(section: &Section) -> Result<Option<Tier>> {
+    let store = section.value("tier_to", |url| rowcast_cluster::open_store(url, section.directory()))?;
+    match (store, section.value("tier_after", |text| values::duration(text, Duration::ZERO..=3650 * DAY))?) {
+        (None, Some(_)) => Err(section
+            .error("tier_after", "tier_after is set, but tier_to is not")
+            .with_fix("add tier_to = \"s3://BUCKET/PREFIX\", or the path of a directory")),
+        (store, after) => Ok(store.map(|store| Tier { store, after: after.unwrap_or(DAY / 24) })),
+    }
 }
 
 fn are_excluded_tables(list: &PatternList) -> Result<()> {

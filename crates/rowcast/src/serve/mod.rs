@@ -65,7 +65,8 @@ impl Serving {
         }
         let instance = Instance::open(settings)?;
         let started = instance.with_reserve(|| AddressFile::claim(&data_dir)).and_then(|mut address_file| {
-            let schedules = Schedules::start(sites)?;
+            let holder = instance.clone();
+            let schedules = Schedules::start(sites, move |site| holder.has_duty(&format!("site {site}")))?;
             let manager = Manager::start(instance.clone(), schedules.sites.clone())?;
             let server = Server::start(instance.clone(), schedules.gate.clone(), manager, listen)?;
             let (sql, http) = (server.sql_address(), server.http_address());

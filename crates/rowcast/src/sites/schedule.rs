@@ -22,6 +22,8 @@ const THREADS: usize = 4;
 const THREADS_FOR_RETRIES: usize = 2;
 /// A server that is restarted more often than it cleans up must clean up all the same.
 const FIRST_CLEANUP_WITHIN: Duration = Duration::from_secs(600);
+/// How often a site that another instance runs is tried for.
+const CLAIM_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub struct SiteSettings {
@@ -54,6 +56,7 @@ struct Shared {
     changed: Condvar,
     connections: Arc<Connections>,
     stop: StopFlag,
+    is_ours: Box<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 struct Queue {
@@ -80,7 +83,11 @@ struct Job {
 }
 
 impl Schedules {
-    pub fn start(sites: Vec<SiteSettings>) -> Result<Self> {
+    /// `is_ours` says whether this instance of a cluster is the one to run a site's tasks.
+    pub fn start(
+        sites: Vec<SiteSettings>,
+        is_ours: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<Self> {
         let stop = StopFlag::default();
         let connections = Arc::new(Connections::new(stop.clone()));
         let waiting = Vec::from_iter(sites.into_iter().map(|site| Site::new(site, &connections)));
@@ -88,7 +95,13 @@ impl Schedules {
         let (sites, thread_count) =
             (waiting.iter().map(|site| site.served.clone() as _).collect(), waiting.len().min(THREADS));
         let queue = Mutex::new(Queue { waiting, retries_running: 0 });
-        let shared = Arc::new(Shared { queue, changed: Condvar::new(), connections, stop });
+        let shared = Arc::new(Shared {
+            queue,
+            changed: Condvar::new(),
+            connections,
+            stop,
+            is_ours: Box::new(is_ours),
+        });
         let mut schedules = Self { gate, sites, shared, threads: Vec::new() };
         for _ in 0..thread_count {
             let shared = Arc::clone(&schedules.shared);
@@ -177,6 +190,10 @@ impl Site {
 
     fn run(&mut self, job: usize, shared: &Shared) {
         let Some(job) = self.jobs.get_mut(job) else { return };
+        if !(shared.is_ours)(&self.name) {
+            (job.due, job.failure, job.failures) = (Instant::now() + CLAIM_EVERY, None, 0);
+            return self.served.activity.lock().failures.clear();
+        }
         let (site, task) = (self.name.as_str(), job.task.name());
         let result = match &mut job.task {
             Task::Sync(follower) => follower.take_turn(&self.location, &shared.connections).map(|synced| {

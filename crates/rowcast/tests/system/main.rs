@@ -20,6 +20,7 @@ macro_rules! on_each_engine {
     };
 }
 
+mod cluster;
 mod command_line;
 mod conformance;
 mod debezium;

@@ -23,7 +23,8 @@ pub async fn readiness(State(port): State<Port>) -> Result<(StatusCode, Json<Val
         let sources =
             port.instance.sources().into_iter().filter(|source| source.state != SourceState::Capturing);
         let sites = port.manager.monitor.sites().into_iter().filter(|standing| !standing.is_up());
-        let sources = sources.map(|source| format!("source {}", source.name));
+        let lease = (!port.instance.is_online()).then(|| "a lease".into());
+        let sources = lease.into_iter().chain(sources.map(|source| format!("source {}", source.name)));
         let waiting =
             Vec::from_iter(sources.chain(sites.map(|standing| format!("site {}", standing.site.name()))));
         if !waiting.is_empty() {

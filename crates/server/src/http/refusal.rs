@@ -1,5 +1,7 @@
 //! Errors as HTTP answers.
 
+use std::borrow::Cow;
+
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
@@ -11,7 +13,7 @@ pub struct Refusal {
     status: StatusCode,
     message: String,
     fix: Option<String>,
-    header: Option<(HeaderName, &'static str)>,
+    header: Option<(HeaderName, Cow<'static, str>)>,
 }
 
 impl Refusal {
@@ -20,7 +22,7 @@ impl Refusal {
         match status {
             StatusCode::UNAUTHORIZED => {
                 let challenge = r#"Basic realm="Rowcast", charset="UTF-8""#;
-                Self { header: Some((header::WWW_AUTHENTICATE, challenge)), ..refusal }
+                Self { header: Some((header::WWW_AUTHENTICATE, challenge.into())), ..refusal }
             }
             StatusCode::SERVICE_UNAVAILABLE => refusal.worth_retrying(),
             _ => refusal,
@@ -33,7 +35,7 @@ impl Refusal {
 
     pub fn needing_token(error: Error) -> Self {
         Self {
-            header: Some((header::WWW_AUTHENTICATE, "Bearer")),
+            header: Some((header::WWW_AUTHENTICATE, "Bearer".into())),
             ..Self::with_status(StatusCode::UNAUTHORIZED, error)
         }
     }
@@ -45,15 +47,28 @@ impl Refusal {
     /// A browser answers the challenge `Basic` with a dialog of its own.
     pub fn without_prompt(self) -> Self {
         match self.status {
-            StatusCode::UNAUTHORIZED => Self { header: Some((header::WWW_AUTHENTICATE, "Session")), ..self },
+            StatusCode::UNAUTHORIZED => {
+                Self { header: Some((header::WWW_AUTHENTICATE, "Session".into())), ..self }
+            }
             _ => self,
+        }
+    }
+
+    /// The same request must be made at `location`.
+    pub fn elsewhere(error: Error, location: String) -> Self {
+        Self {
+            header: Some((header::LOCATION, location.into())),
+            ..Self::with_status(StatusCode::TEMPORARY_REDIRECT, error)
         }
     }
 
     pub fn too_many_logins() -> Self {
         let refusal =
             Self::new(StatusCode::TOO_MANY_REQUESTS, "too many wrong passwords have come from this address");
-        Self { header: Some((header::RETRY_AFTER, "60")), ..refusal.with_fix("wait a minute, and try again") }
+        Self {
+            header: Some((header::RETRY_AFTER, "60".into())),
+            ..refusal.with_fix("wait a minute, and try again")
+        }
     }
 
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
@@ -61,7 +76,7 @@ impl Refusal {
     }
 
     pub fn worth_retrying(self) -> Self {
-        Self { header: Some((header::RETRY_AFTER, "1")), ..self }
+        Self { header: Some((header::RETRY_AFTER, "1".into())), ..self }
     }
 
     /// Routes for a connection that gets this answer whatever it asks, and is then closed.
@@ -95,7 +110,7 @@ impl IntoResponse for Refusal {
         let mut response = (self.status, body).into_response();
         response
             .headers_mut()
-            .extend(self.header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            .extend(self.header.and_then(|(name, value)| Some((name, HeaderValue::from_str(&value).ok()?))));
         response
     }
 }

@@ -31,7 +31,10 @@ pub async fn events(
     let encoding = Encoding::accepted_by(&headers);
     let body = blocking(move || {
         let reading = port.instance.read(&user, &name, options);
-        let reading = reading.map_err(|error| refusal_to_read(&port.instance, &user, &name, error))?;
+        let reading = reading.map_err(|error| {
+            redirection(&port.instance, &user, &name, &uri, &error)
+                .unwrap_or_else(|| refusal_to_read(&port.instance, &user, &name, error))
+        })?;
         current.set(name, reading.handle());
         Ok(delivery::start(reading, encoding).map_err(|error| Error::io("start a delivery", &error))?)
     });
@@ -60,6 +63,13 @@ fn read_options(uri: &Uri) -> Result<ReadOptions, Error> {
         until_caught_up: until.is_some(),
         format: format.transpose()?.unwrap_or_default(),
     })
+}
+
+/// In a cluster, the way to the instance that serves the stream.
+fn redirection(instance: &Instance, user: &User, name: &str, uri: &Uri, error: &Error) -> Option<Refusal> {
+    let owner = (error.kind == ErrorKind::WrongState).then(|| instance.served_elsewhere(user, name))??;
+    let route = uri.path_and_query()?;
+    Some(owner.map_or_else(Refusal::from, |url| Refusal::elsewhere(error.clone(), format!("{url}{route}"))))
 }
 
 /// Retry-After tells a stream that is taken, perhaps by the caller's own broken connection, from a stopped one.
@@ -99,6 +109,12 @@ pub async fn acknowledge(
     query(&uri, [])?;
     let Acknowledgement { position, durable } = json_body(body, port.limits.request_timeout).await?;
     let position = position.parse()?;
-    let applied = blocking(move || Ok(port.instance.acknowledge(&user, &name, position, durable)?)).await?;
+    let applied = blocking(move || {
+        let applied = port.instance.acknowledge(&user, &name, position, durable);
+        applied.map_err(|error| {
+            redirection(&port.instance, &user, &name, &uri, &error).unwrap_or_else(|| error.into())
+        })
+    })
+    .await?;
     Ok(Json(json!({ "position": applied.to_string() })))
 }

@@ -1,9 +1,8 @@
 use rowcast_model::{LogId, Result};
-use rusqlite::OptionalExtension;
 
 use super::Catalog;
 
-/// Which change log is a source's own, so that a missing one is never taken for a first start.
+/// Which change log of a single instance is a source's own, so that a missing one is never taken for a first start.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SourceRecord {
     /// Counts the resets from 1, and names the log's directory.
@@ -14,33 +13,21 @@ pub(crate) struct SourceRecord {
 
 impl Catalog {
     pub fn source(&self, name: &str) -> Result<SourceRecord> {
-        self.read(|connection| {
-            let found = connection.query_row(
-                "SELECT generation, log_id FROM sources WHERE name = ?1",
-                [name],
-                |row| {
-                    Ok(SourceRecord {
-                        generation: row.get(0)?,
-                        log: row.get::<_, Option<u32>>(1)?.map(LogId),
-                    })
-                },
-            );
-            Ok(found.optional()?.unwrap_or(SourceRecord { generation: 1, log: None }))
-        })
+        let select = "SELECT generation, log_id FROM sources WHERE name = ?1";
+        match self.read(|sql| sql.first(select, &[name.into()]))? {
+            Some(row) => Ok(SourceRecord { generation: row.get(0)?, log: row.optional(1)?.map(LogId) }),
+            None => Ok(SourceRecord { generation: 1, log: None }),
+        }
     }
 
     pub fn save_source(&self, name: &str, record: SourceRecord) -> Result<()> {
-        self.write(|connection| {
-            let values = (name, record.generation, record.log.map(|log| log.0));
-            connection.execute("INSERT OR REPLACE INTO sources VALUES (?1, ?2, ?3)", values)?;
-            Ok(())
-        })
+        let values =
+            [name.into(), i64::from(record.generation).into(), record.log.map(|log| i64::from(log.0)).into()];
+        self.write(|sql| sql.execute("INSERT OR REPLACE INTO sources VALUES (?1, ?2, ?3)", &values))
     }
 
     pub fn source_names(&self) -> Result<Vec<String>> {
-        self.read(|connection| {
-            let mut query = connection.prepare("SELECT name FROM sources")?;
-            Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })
+        let select = if self.is_shared() { "SELECT source FROM logs" } else { "SELECT name FROM sources" };
+        self.read(|sql| sql.query(select, &[]))?.iter().map(|row| row.get(0)).collect()
     }
 }

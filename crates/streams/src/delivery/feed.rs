@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowcast_capture::StopFlag;
+use rowcast_cluster::Lease;
 use rowcast_log::Reader;
 use rowcast_model::{Error, ErrorKind, Event, NameCase, Position, Result};
 use rowcast_sinks::{Feed, Supply};
@@ -28,16 +29,21 @@ pub(crate) struct StreamFeed<'a> {
 
 impl<'a> StreamFeed<'a> {
     /// `None` unless the stream is started, whole and free.
-    pub fn take_seat(instance: &'a Instance, stream: Arc<Stream>) -> Result<Option<Self>> {
+    pub fn take_seat(
+        instance: &'a Instance,
+        stream: Arc<Stream>,
+        lease: Option<Arc<Lease>>,
+    ) -> Result<Option<Self>> {
         let source = instance.source(&stream.source)?;
         let (log, case) = (source.log()?, source.origin()?.naming.case);
         let _retention = source.retention.lock();
         let mut state = stream.state.lock();
+        instance.require_own("delivery", &state)?;
         let is_free = state.current() == StreamState::Started && !state.is_dropped;
         if !is_free || state.broken(log.id()).is_some() || instance.stop.is_raised() {
             return Ok(None);
         }
-        let seat = Arc::new(Seat::new(Some(User::admin()), log, state.acknowledged));
+        let seat = Arc::new(Seat::new(Some(User::admin()), log, state.acknowledged, lease));
         let start = state.record.start;
         state.seat = Some(seat.clone());
         drop(state);
@@ -52,7 +58,7 @@ impl<'a> StreamFeed<'a> {
     /// Stops the stream, unless it has been taken from us meanwhile. Returns the error as it is shown.
     pub fn halt(self, error: Error) -> Option<Error> {
         let mut state = self.stream.state.lock();
-        if !self.is_seated(&state) {
+        if !self.is_seated(&state) || self.seat.has_lapsed() {
             return None;
         }
         let again = format!("then restart the server, or {}", call_text("START", &self.stream.name));
@@ -110,6 +116,10 @@ impl Feed for StreamFeed<'_> {
     }
 
     fn visit(&mut self, visit: &mut dyn FnMut(&Event<'_>) -> Result<()>) -> Result<Supply> {
+        if self.seat.has_lapsed() {
+            self.stream.leave(&self.seat, Ending::offline());
+            return Err(Error::stopped());
+        }
         let Some((reader, selector)) = &mut self.reading else { return Ok(Supply::Drained) };
         let (position, mut sent) = (self.seat.position(), Sent::default());
         let damaged = |error| self.stream.note_damage(position, error);

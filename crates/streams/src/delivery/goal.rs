@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use rowcast_model::{Audience, Result};
 
-use crate::source::{Reply, ServedSource, When};
+use crate::source::{Errand, Reply, ServedSource};
 
 pub(super) enum Goal {
     /// Capture is fetching all that was committed when the read began.
-    Capture(Reply<()>),
+    Capture(Reply),
     Snapshots,
 }
 
 impl Goal {
     pub fn set(source: &ServedSource) -> Self {
-        Self::Capture(source.submit(When::CaughtUp, |_, _| Ok(())))
+        Self::Capture(source.submit(Errand::CatchUp))
     }
 
     /// Whether the log now has all that the read must deliver.

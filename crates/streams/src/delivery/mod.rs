@@ -61,6 +61,7 @@ impl ReadingHandle {
 
 impl Instance {
     pub fn read(&self, user: &User, name: &str, options: ReadOptions) -> Result<Reading> {
+        let lease = self.refresh_for(name)?;
         let stream = self.stream(name, |stream| self.users.may_see(user, stream))?;
         self.users.require_reader(user, &stream)?;
         self.require_no_sink(&stream)?;
@@ -79,6 +80,7 @@ impl Instance {
         if self.stop.is_raised() {
             return Err(shutting_down());
         }
+        self.require_own("reading", &state)?;
         state.require_whole(&log)?;
         state.require("reading", &[StreamState::Started])?;
         let after = options.after.unwrap_or(state.acknowledged);
@@ -90,7 +92,8 @@ impl Instance {
         let origin =
             Origin { name: source.name().into(), engine: database.engine(), database: database.database() };
         let encoders = Encoders::start(state.record.parameters.parallelism(), options.format, &origin)?;
-        let seat = state.seat.insert(Arc::new(Seat::new(Some(user.clone()), log.clone(), after))).clone();
+        let seat =
+            state.seat.insert(Arc::new(Seat::new(Some(user.clone()), log.clone(), after, lease))).clone();
         drop((state, retention));
 
         let handle = ReadingHandle { stream, seat };

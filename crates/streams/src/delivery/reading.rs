@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rowcast_format::{write_end, write_heartbeat};
 use rowcast_log::Reader;
-use rowcast_model::{Error, Position, Result, UnixMicros};
+use rowcast_model::{Error, ErrorKind, Position, Result, UnixMicros};
 
 use super::ReadingHandle;
 use super::encoders::Encoders;
@@ -85,8 +85,13 @@ impl Reading {
         }
         let mut lines = Vec::new();
         while lines.is_empty() {
+            let before = self.position;
             if let Err(error) = self.produce(&mut lines) {
                 self.end(Ending::Error(error));
+            }
+            if self.handle.seat.has_lapsed() && !self.handle.is_ended() {
+                (lines, self.position) = (Vec::new(), before);
+                self.end(Ending::offline());
             }
             if let Some(ending) = self.handle.seat.ending() {
                 let (message, fix) = ending.message_and_fix();
@@ -123,10 +128,14 @@ impl Reading {
         if !is_drained {
             return Ok(());
         }
-        if let Some(error) = self.failure.take() {
+        // The store, or a cluster's catalog.
+        if let Some(error) =
+            self.failure.take_if(|error| matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy))
+        {
+            self.end(Ending::Unavailable(error));
+        } else if let Some(error) = self.failure.take() {
             return Err(self.handle.stream.note_damage(self.position, error));
-        }
-        if let Some(last) = self.selector.last {
+        } else if let Some(last) = self.selector.last {
             self.position = self.position.max(last);
             self.end(Ending::CaughtUp);
         } else if lines.is_empty() {
@@ -191,7 +200,7 @@ impl Drop for Reading {
         self.handle.leave();
         let (stream, ending) = (&self.handle.stream.name, self.handle.seat.ending().unwrap_or(&Ending::Left));
         match ending {
-            Ending::Error(error) => {
+            Ending::Unavailable(error) | Ending::Error(error) => {
                 tracing::warn!(stream, cause = error.cause, fix = error.fix, "reader disconnected")
             }
             _ => tracing::info!(stream, reason = ending.reason(), "reader disconnected"),

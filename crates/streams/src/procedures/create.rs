@@ -1,9 +1,8 @@
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
+use rowcast_log::Log;
 use rowcast_model::{Audience, Error, ErrorKind, Position, Result, Scn, UnitId, UnixMicros};
 
 use super::log_call;
+use crate::catalog::read_streams;
 use crate::stream::{Stream, StreamRecord};
 use crate::{Caller, FilterSummary, Instance, StreamState, Warnings, users};
 
@@ -19,8 +18,10 @@ impl Instance {
         start_scn: Option<i64>,
     ) -> Result<Warnings> {
         self.require_capture(&caller.user)?;
+        self.require_primary("CREATE")?;
         require_stream_name(name)?;
-        require_room(&self.streams.read(), name)?;
+        self.refresh().map(drop)?;
+        require_room(self.streams.read().keys(), name)?;
         let connect_user = connect_user.map(|user| self.users.require_connect_user(user)).transpose()?;
         if self.pool_bytes == 0 {
             return Err(Error::new(
@@ -33,6 +34,7 @@ impl Instance {
         let log = source.require_connected()?;
         let now = source.now()?;
 
+        let _known = self.refresh()?;
         let _retention = source.retention.lock();
         let oldest = source.oldest()?;
         let start = start_scn.map_or(Ok(now), |scn| past_start(scn, oldest, now))?.max(oldest);
@@ -50,12 +52,17 @@ impl Instance {
             parameters: Default::default(),
             filter: FilterSummary::All,
             failure: None,
+            instance: None,
+            revision: 0,
         };
         let mut streams = self.streams.write();
-        require_room(&streams, name)?;
-        record.id = self.catalog.insert_stream(&record)?;
+        record.id = self.catalog.insert_stream(&record, &|sql| {
+            require_room(read_streams(sql)?.iter().map(|other| &other.name), name)?;
+            source.require_kept(sql, record.start)
+        })?;
         let stream = Stream::new(record);
-        stream.state.lock().spilled_before = log.spilled();
+        let spilled = source.status.lock().written.as_ref().map(Log::spilled);
+        stream.state.lock().spilled_before = spilled.unwrap_or_default();
         streams.insert(name.to_owned(), stream);
         log_call(caller, name, "CREATE");
         Ok(Vec::new())
@@ -73,12 +80,16 @@ pub fn require_stream_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn require_room(streams: &BTreeMap<String, Arc<Stream>>, name: &str) -> Result<()> {
-    if streams.contains_key(name) {
+pub(crate) fn require_room<'a>(
+    mut names: impl ExactSizeIterator<Item = &'a String>,
+    name: &str,
+) -> Result<()> {
+    let count = names.len();
+    if names.any(|other| other == name) {
         return Err(Error::new(ErrorKind::Exists, format!("the stream {name:?} exists already"))
             .with_fix("choose another name; names are unique across sources"));
     }
-    if streams.len() >= MAX_STREAMS {
+    if count >= MAX_STREAMS {
         return Err(Error::new(
             ErrorKind::Limit,
             format!("there are {MAX_STREAMS} streams, which is the limit"),

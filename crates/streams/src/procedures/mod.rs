@@ -10,34 +10,36 @@ use std::sync::Arc;
 use rowcast_capture::{Finding, SupplementalChange};
 use rowcast_model::Result;
 
+pub(crate) use self::create::require_room;
 pub use self::create::{MAX_STREAMS, require_stream_name};
 use crate::StreamState::{Created, Running, Started, Stopped};
 use crate::seat::Ending;
-use crate::source::When;
+use crate::source::Errand;
 use crate::stream::{State, Stream};
 use crate::{Caller, Instance, StreamState};
 
 pub type Warnings = Vec<Finding>;
 
-/// A procedure on a stream, and the states that allow it.
+/// A procedure on a stream, the states that allow it, and the instances that do.
 #[derive(Clone, Copy)]
-struct Rule(&'static str, &'static [StreamState]);
+struct Rule(&'static str, &'static [StreamState], Place);
+
+/// But for `STOP`, a stream that is started is also left to the instance that started it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Primary,
+    StandbyToo,
+}
 
 const ANY_STATE: &[StreamState] = &[Created, Started, Running, Stopped];
-const ADD_TABLES: Rule = Rule("ADD_TABLES", ANY_STATE);
-const DROP_TABLES: Rule = Rule("DROP_TABLES", &[Created, Stopped]);
-const SET_PARAMETER: Rule = Rule("SET_PARAMETER", &[Created, Stopped]);
-const START: Rule = Rule("START", &[Created, Stopped]);
-const TEST: Rule = Rule("TEST", &[Started]);
-const STOP: Rule = Rule("STOP", &[Started, Running]);
-const DROP: Rule = Rule("DROP", &[Created, Stopped]);
-const SNAPSHOT: Rule = Rule("SNAPSHOT", ANY_STATE);
-
-impl Rule {
-    fn check(self, state: &State) -> Result<()> {
-        state.require(self.0, self.1)
-    }
-}
+const ADD_TABLES: Rule = Rule("ADD_TABLES", ANY_STATE, Place::Primary);
+const DROP_TABLES: Rule = Rule("DROP_TABLES", &[Created, Stopped], Place::Primary);
+const SET_PARAMETER: Rule = Rule("SET_PARAMETER", &[Created, Stopped], Place::Primary);
+const START: Rule = Rule("START", &[Created, Stopped], Place::StandbyToo);
+const TEST: Rule = Rule("TEST", &[Started], Place::StandbyToo);
+const STOP: Rule = Rule("STOP", &[Started, Running], Place::StandbyToo);
+const DROP: Rule = Rule("DROP", &[Created, Stopped], Place::Primary);
+const SNAPSHOT: Rule = Rule("SNAPSHOT", ANY_STATE, Place::Primary);
 
 impl StreamState {
     pub fn allowed_procedures(self) -> Vec<&'static str> {
@@ -47,9 +49,17 @@ impl StreamState {
 }
 
 impl Instance {
-    fn managed_stream(&self, caller: &Caller, name: &str) -> Result<Arc<Stream>> {
+    fn managed_stream(&self, caller: &Caller, name: &str, rule: Rule) -> Result<Arc<Stream>> {
         self.require_capture(&caller.user)?;
+        if rule.2 == Place::Primary {
+            self.require_primary(rule.0)?;
+        }
+        self.refresh_for(name)?;
         self.stream(name, |_| true)
+    }
+
+    fn check(&self, rule: Rule, state: &State) -> Result<()> {
+        self.require_own(rule.0, state).and_then(|()| state.require(rule.0, rule.1))
     }
 
     /// Runs a procedure that needs nothing of the source.
@@ -60,20 +70,29 @@ impl Instance {
         rule: Rule,
         work: impl FnOnce(&Stream, &mut State) -> Result<()>,
     ) -> Result<Warnings> {
-        let stream = self.managed_stream(caller, name)?;
+        let stream = self.managed_stream(caller, name, rule)?;
+        self.run(caller, &stream, rule, |state| self.check(rule, state).and_then(|()| work(&stream, state)))
+    }
+
+    fn run(
+        &self,
+        caller: &Caller,
+        stream: &Stream,
+        rule: Rule,
+        work: impl FnOnce(&mut State) -> Result<()>,
+    ) -> Result<Warnings> {
         let _procedure = stream.procedure.lock();
         let mut state = stream.state.lock();
-        rule.check(&state)?;
-        work(&stream, &mut state)?;
+        work(&mut state)?;
         let is_dropped = state.is_dropped;
         drop(state);
         if is_dropped {
-            self.streams.write().remove(name);
+            self.streams.write().retain(|_, other| other.id != stream.id);
         }
         if let Ok(source) = self.source(&stream.source) {
             self.set_spill_thresholds(source);
         }
-        log_call(caller, name, rule.0);
+        log_call(caller, &stream.name, rule.0);
         Ok(Vec::new())
     }
 
@@ -94,35 +113,51 @@ impl Instance {
     pub fn start(&self, caller: &Caller, name: &str) -> Result<Warnings> {
         self.manage(caller, name, START, |stream, state| {
             state.require_whole(&self.source(&stream.source)?.log()?)?;
-            state.update(&self.catalog, |record| record.state = Started)?;
-            state.halt = None;
+            state.update(&self.catalog, |record| {
+                (record.state, record.instance) = (Started, self.name_in_cluster())
+            })?;
+            (state.halt, state.is_forced_off) = (None, false);
             Ok(())
         })
     }
 
     /// With `force`, a catalog that cannot be written does not keep the stream from stopping here.
     pub fn stop(&self, caller: &Caller, name: &str, force: bool) -> Result<Warnings> {
-        let mut ignored = None;
-        self.manage(caller, name, STOP, |stream, state| {
-            let stored = self
-                .checkpoint(state)
+        self.require_capture(&caller.user)?;
+        let refreshed = self.refresh().map(drop);
+        refreshed.clone().or_else(|error| if force { Ok(()) } else { Err(error) })?;
+        let (stream, mut ignored) = (self.stream(name, |_| true)?, None);
+        self.run(caller, &stream, STOP, |state| {
+            state.require(STOP.0, STOP.1)?;
+            if self.owner_elsewhere(state).is_some() {
+                return refreshed.and_then(|()| self.stop_abandoned(state));
+            }
+            let stored = refreshed
+                .and_then(|()| self.checkpoint(state))
                 .and_then(|()| state.update(&self.catalog, |record| record.state = Stopped));
             match stored {
-                Err(error) if force => (state.record.state, ignored) = (Stopped, Some(error)),
+                Err(error) if force => {
+                    (state.is_forced_off, state.acknowledged, ignored) =
+                        (true, state.record.checkpoint(), Some(error))
+                }
                 stored => stored?,
             }
             stream.unseat(state, Ending::Stopped);
             Ok(())
         })?;
         let warning = |error: rowcast_model::Error| {
-            Finding::warning(format!("stopped, but it may be STARTED again after a restart: {}", error.cause))
+            Finding::warning(format!(
+                "stopped here, but the catalog still has it as STARTED: {}",
+                error.cause
+            ))
+            .with_fix("once the catalog is back, START and STOP it; or else a restart starts it again")
         };
         Ok(ignored.map(warning).into_iter().collect())
     }
 
     pub fn drop_stream(&self, caller: &Caller, name: &str) -> Result<Warnings> {
-        self.manage(caller, name, DROP, |stream, state| {
-            self.catalog.delete_stream(stream.id)?;
+        self.manage(caller, name, DROP, |_, state| {
+            self.catalog.delete_stream(&state.record)?;
             state.is_dropped = true;
             Ok(())
         })
@@ -134,13 +169,12 @@ impl Instance {
         mut change: SupplementalChange,
     ) -> Result<Warnings> {
         self.require_capture(&caller.user)?;
+        self.require_primary("changing supplemental logging")?;
         let source = self.source_of(caller)?;
         if let Some(parts) = change.table.as_mut().filter(|parts| parts.len() == 1) {
             parts.splice(0..0, caller.current_schema.clone());
         }
-        let warnings = source.ask(When::AtOnce, move |session, capture| {
-            session.set_supplemental_logging(capture, &change)
-        })??;
+        let warnings = source.ask(Errand::SetSupplementalLogging(change))?.findings;
         tracing::info!(source = source.name(), user = caller.user.name(), "supplemental logging changed");
         Ok(warnings)
     }

@@ -11,7 +11,7 @@ use super::tables::{resolve, some_of};
 use super::{SNAPSHOT, log_call};
 use crate::filter::StreamFilter;
 use crate::seat::Ending;
-use crate::source::When;
+use crate::source::{Answer, Errand, ServedSource};
 use crate::stream::{Stream, StreamRecord, start_afresh};
 use crate::{Caller, Instance, StreamState, Warnings};
 
@@ -28,7 +28,7 @@ impl Instance {
         tables: &str,
         left_out: Option<&Filter>,
     ) -> Result<Warnings> {
-        let stream = self.managed_stream(caller, name)?;
+        let stream = self.managed_stream(caller, name, SNAPSHOT)?;
         let _procedure = stream.procedure.lock();
         let source = self.source(&stream.source)?;
         let log = source.require_connected()?;
@@ -36,7 +36,7 @@ impl Instance {
         let named = resolve(caller, &naming, tables, "")?;
         let is_afresh = {
             let state = stream.state.lock();
-            SNAPSHOT.check(&state)?;
+            self.check(SNAPSHOT, &state)?;
             state.broken(log.id()).is_some() || state.damage().is_some()
         };
         if is_afresh && named.listed_tables().next().is_some() {
@@ -44,13 +44,7 @@ impl Instance {
             return Err(Error::new(ErrorKind::WrongState, cause).with_fix(start_afresh(name)));
         }
 
-        let (mut existing, head) = source.ask(When::CaughtUp, move |session, capture| {
-            if is_afresh {
-                // A reader starts a little before its position, and must not meet the damage again.
-                capture.writer.roll()?;
-            }
-            Ok((session.tables(capture)?, capture.writer.head()))
-        })?;
+        let Answer { tables: mut existing, head, .. } = source.ask(Errand::PrepareSnapshot { is_afresh })?;
         existing.retain(|table| is_afresh || !left_out.is_some_and(|left_out| left_out.passes(&table.name)));
         let jobs = self.choose_tables(&stream, existing, &named, naming.case)?;
         let (audience, count) = (stream.audience, jobs.len());
@@ -58,11 +52,10 @@ impl Instance {
         let mut state = stream.state.lock();
         (state.next_start, state.snapshot_moved_at) = (start, Some(Instant::now()));
         drop(state);
-        let queued = source.ask(When::AtOnce, move |_, capture| {
-            jobs.iter().try_for_each(|job| capture.request_snapshot(job, audience))
-        });
+        let queued = source.ask(Errand::Snapshot { jobs, audience });
         // Last, so that no crash leaves a new start point with no snapshot after it.
-        let restarted = queued.and_then(|()| start.map(|start| self.restart(&stream, start)).transpose());
+        let restarted =
+            queued.and_then(|_| start.map(|start| self.restart(source, &stream, start)).transpose());
         stream.state.lock().next_start = None;
         let mut warnings = Vec::from_iter(restarted?);
         log_call(caller, name, "SNAPSHOT");
@@ -100,10 +93,11 @@ impl Instance {
             ))
     }
 
-    fn restart(&self, stream: &Stream, start: Position) -> Result<Finding> {
+    fn restart(&self, source: &ServedSource, stream: &Stream, start: Position) -> Result<Finding> {
         let mut state = stream.state.lock();
+        self.require_own(SNAPSHOT.0, &state)?;
         let record = StreamRecord { start, applied: None, failure: None, ..state.record.clone() };
-        self.catalog.restart_stream(&record)?;
+        let record = self.catalog.restart_stream(&record, &|sql| source.require_kept(sql, start))?;
         (state.record, state.acknowledged, state.applied_whole, state.damage) =
             (record, start, start.unit.scn, None);
         state.halt = None;
@@ -122,6 +116,8 @@ impl Instance {
     /// After a gap: gives the source a new change log, and each of its streams a snapshot.
     pub fn reset_source(&self, caller: &Caller) -> Result<Warnings> {
         self.require_capture(&caller.user)?;
+        self.require_primary("RESET_SOURCE")?;
+        self.refresh().map(drop)?;
         let source = self.source_of(caller)?;
         source.reset()?;
         let mut warnings = Vec::new();

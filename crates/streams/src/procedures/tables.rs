@@ -65,9 +65,9 @@ fn outside_source_filter(source: &ServedSource, naming: &Naming, lists: &Filter)
 
 impl Instance {
     pub fn add_tables(&self, caller: &Caller, name: &str, tables: &str, schemas: &str) -> Result<Warnings> {
-        let stream = self.managed_stream(caller, name)?;
+        let stream = self.managed_stream(caller, name, ADD_TABLES)?;
         let _procedure = stream.procedure.lock();
-        ADD_TABLES.check(&stream.state.lock())?;
+        self.check(ADD_TABLES, &stream.state.lock())?;
         let source = self.source(&stream.source)?;
         let naming = source.origin()?.naming;
         let lists = resolve(caller, &naming, tables, schemas)?;
@@ -83,9 +83,9 @@ impl Instance {
     }
 
     pub fn drop_tables(&self, caller: &Caller, name: &str, tables: &str, schemas: &str) -> Result<Warnings> {
-        let stream = self.managed_stream(caller, name)?;
+        let stream = self.managed_stream(caller, name, DROP_TABLES)?;
         let _procedure = stream.procedure.lock();
-        DROP_TABLES.check(&stream.state.lock())?;
+        self.check(DROP_TABLES, &stream.state.lock())?;
         let source = self.source(&stream.source)?;
         let entries = entries(&resolve(caller, &source.origin()?.naming, tables, schemas)?);
         let filter = || stream.state.lock().record.filter;
@@ -129,6 +129,8 @@ impl Instance {
         let now = has_begun.then(|| source.now()).transpose()?;
         let log = source.log()?;
         let mut state = stream.state.lock();
+        // Another instance may have started it while the source was asked.
+        self.require_own("changing the filter", &state)?;
         let mut version = stream.filter_version.lock();
         // The reader may have gone on while the source was asked, but no further than the head.
         let at = now.map_or(UnitId::default(), |now| now.max(log.head()));

@@ -8,23 +8,23 @@ use rowcast_model::{Change, Error, ErrorKind, Event, Position, Result, Scn, Unit
 
 use super::{TEST, log_call};
 use crate::seat::{Ending, Seat};
-use crate::source::When;
+use crate::source::Errand;
 use crate::stream::Stream;
 use crate::{Caller, Instance, Warnings};
 
 impl Instance {
     pub fn test(&self, caller: &Caller, name: &str, target_scn: i64) -> Result<Warnings> {
-        let stream = self.managed_stream(caller, name)?;
+        let stream = self.managed_stream(caller, name, TEST)?;
         let source = self.source(&stream.source)?;
         let log = source.log()?;
         let (seat, start) = {
             let _retention = source.retention.lock();
             let mut state = stream.state.lock();
-            TEST.check(&state)?;
+            self.check(TEST, &state)?;
             state.require_whole(&log)?;
             // What is acknowledged may have left the log; what is not must still be there.
             let kept = Position::end_of(log.id(), log.oldest()).min(state.record.checkpoint());
-            let seat = Arc::new(Seat::new(None, log.clone(), state.record.start.max(kept)));
+            let seat = Arc::new(Seat::new(None, log.clone(), state.record.start.max(kept), self.lease()?));
             (state.seat.insert(seat).clone(), state.record.start)
         };
         let from = seat.position();
@@ -55,7 +55,7 @@ impl Instance {
         let now = source.current_scn()?.0;
         let problem = match u64::try_from(target) {
             Ok(target) if (first..=now).contains(&target) => {
-                return source.ask(When::CaughtUp, move |_, _| Ok(Scn(target)));
+                return source.ask(Errand::CatchUp).map(|_| Scn(target));
             }
             Ok(target) if target > now => "is in the future",
             _ => "is before the stream's start point",

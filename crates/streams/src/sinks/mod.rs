@@ -1,20 +1,24 @@
 //! The sinks of the config. Each is the one reader of a stream.
 
 mod setup;
+mod shared_files;
 mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rowcast_cluster::Lease;
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_sinks::Refusals;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::shared_files::{SHARED_FILES, folder_of};
 pub(crate) use self::worker::Worker;
 use crate::stream::Stream;
 use crate::{Instance, SinkSettings, StreamState};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SinkState {
     #[default]
     Connecting,
@@ -45,6 +49,8 @@ pub struct SinkReport {
     pub stream: String,
     pub source: String,
     pub state: SinkState,
+    /// The instance that runs it.
+    pub instance: Option<String>,
     /// With no secret in it.
     pub destination: String,
     pub parked: u64,
@@ -58,13 +64,23 @@ pub(crate) struct ServedSink {
     refusals: Arc<Refusals>,
     /// As its thread sees it. The stream's own state comes before that.
     status: Mutex<(SinkState, Option<Error>)>,
+    /// In a cluster, while it runs here.
+    pub lease: Mutex<Option<Arc<Lease>>>,
+    saved_files: Mutex<shared_files::Saved>,
 }
 
 impl ServedSink {
     pub fn new(settings: SinkSettings, data_dir: &Path) -> Result<Self> {
-        let directory = data_dir.join("sinks").join(&settings.name);
+        let directory = data_dir.join(folder_of(&settings.name));
         let refusals = Arc::new(settings.plan.refusals(Some(&directory))?);
-        Ok(Self { settings, directory, refusals, status: Mutex::default() })
+        Ok(Self {
+            settings,
+            directory,
+            refusals,
+            status: Mutex::default(),
+            lease: Mutex::default(),
+            saved_files: Mutex::default(),
+        })
     }
 
     pub fn trouble(&self) -> Option<Error> {
@@ -87,10 +103,10 @@ impl Instance {
     }
 
     pub fn sinks(&self) -> Vec<SinkReport> {
-        self.sinks.iter().map(|sink| self.report_sink(sink)).collect()
+        self.sinks.iter().map(|sink| self.as_its_instance_sees(sink, self.report_sink(sink))).collect()
     }
 
-    fn report_sink(&self, sink: &ServedSink) -> SinkReport {
+    pub(crate) fn report_sink(&self, sink: &ServedSink) -> SinkReport {
         let settings = &sink.settings;
         let log = self.source(&settings.source).and_then(|source| source.log()).ok();
         let stream = self.streams.read().get(&settings.stream).cloned();
@@ -108,6 +124,7 @@ impl Instance {
             stream: settings.stream.clone(),
             source: settings.source.clone(),
             state,
+            instance: Some(self.name.clone()),
             destination: settings.plan.destination.name(),
             parked: parked.as_ref().map_or(0, |(count, _)| *count),
             parked_file: parked.map(|(_, path)| path),

@@ -55,6 +55,7 @@ impl Instance {
 
     fn stream_for(&self, sink: &ServedSink, caller: &Caller, since: Scn) -> Result<Arc<Stream>> {
         let (name, source) = (&sink.settings.stream, self.source(&sink.settings.source)?);
+        self.refresh().map(drop)?;
         if !self.streams.read().contains_key(name) {
             source.require_connected()?;
             let start = (!sink.settings.snapshot).then_some(since.max(source.oldest()?.scn).0 as i64);
@@ -67,7 +68,7 @@ impl Instance {
                 Error::new(ErrorKind::Exists, cause).with_fix("give the sink another stream, or drop that")
             );
         }
-        Ok(stream)
+        self.bring_here(&stream).map(|()| stream)
     }
 }
 

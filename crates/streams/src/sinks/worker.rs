@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rowcast_capture::{Backoff, Finding, Level, Notices};
+use rowcast_capture::{Backoff, Finding, Level, Notices, StopFlag};
+use rowcast_cluster::Lease;
 use rowcast_format::Origin;
 use rowcast_model::{Error, ErrorKind, Result, Scn};
 use rowcast_sinks::{Delivery, Watcher};
@@ -31,8 +32,24 @@ impl Worker {
     }
 
     pub fn run(self) {
-        let Some(stream) = self.set_up() else { return };
+        let Some(cluster) = &self.instance.cluster else { return self.serve(None, &self.instance.stop) };
         while !self.instance.stop.is_raised() {
+            if let Some(lease) = cluster.claim(&format!("sink {}", self.sink.settings.name)) {
+                self.serve(Some(&lease), &lease.stop);
+                // Its stream has been dropped, if it has ended early.
+                while lease.is_valid() && !self.instance.stop.is_raised() {
+                    std::thread::park_timeout(LOOK_EVERY);
+                }
+                *self.sink.lease.lock() = None;
+                self.sink.show(SinkState::Connecting, None);
+            }
+            std::thread::park_timeout(LOOK_EVERY);
+        }
+    }
+
+    fn serve(&self, lease: Option<&Arc<Lease>>, stop: &StopFlag) {
+        let Some(stream) = self.set_up(lease, stop) else { return };
+        while !stop.is_raised() && !self.instance.stop.is_raised() {
             if stream.state.lock().is_dropped {
                 let error = Error::new(ErrorKind::NotFound, "its stream has been dropped");
                 let fix =
@@ -40,7 +57,11 @@ impl Worker {
                 return self.sink.show(SinkState::Stopped, Some(&error.with_fix(fix)));
             }
             // An error is the source's, and shows there.
-            if let Ok(Some(feed)) = StreamFeed::take_seat(&self.instance, stream.clone()) {
+            let seated = self
+                .instance
+                .bring_here(&stream)
+                .and_then(|()| StreamFeed::take_seat(&self.instance, stream.clone(), lease.cloned()));
+            if let Ok(Some(feed)) = seated {
                 self.deliver(&stream, feed);
                 self.sink.show(SinkState::Connecting, None);
             }
@@ -48,21 +69,32 @@ impl Worker {
         }
     }
 
-    fn set_up(&self) -> Option<Arc<Stream>> {
-        let mut backoff = Backoff::default();
-        while !self.instance.stop.is_raised() {
-            match self.instance.set_up_sink(&self.sink, self.since) {
+    fn set_up(&self, lease: Option<&Arc<Lease>>, stop: &StopFlag) -> Option<Arc<Stream>> {
+        let (mut backoff, shared) = (Backoff::default(), self.instance.cluster.as_ref().zip(lease));
+        let attempt = || {
+            let Some((cluster, lease)) = shared else {
+                return self.instance.set_up_sink(&self.sink, self.since);
+            };
+            if self.sink.lease.lock().is_none() {
+                self.sink.fetch_files(cluster)?;
+                *self.sink.lease.lock() = Some(lease.clone());
+            }
+            let done = self.instance.set_up_sink(&self.sink, self.since)?;
+            self.sink.save_files(cluster, lease).map(|()| done)
+        };
+        while !stop.is_raised() && !self.instance.stop.is_raised() {
+            match attempt() {
                 Ok((stream, warnings)) => {
                     warnings.iter().for_each(|warning| self.sink.notice(warning));
                     self.sink.show(SinkState::Connecting, None);
                     return Some(stream);
                 }
-                Err(_) if self.instance.stop.is_raised() => {}
+                Err(_) if stop.is_raised() => {}
                 Err(error) => {
                     self.sink.show(SinkState::Retrying, Some(&error.during("cannot set up its stream")))
                 }
             }
-            self.instance.stop.sleep(backoff.next_delay());
+            stop.sleep(backoff.next_delay());
         }
         None
     }
@@ -77,7 +109,7 @@ impl Worker {
                 database: source.database(),
             };
             let (id, directory) = (format!("stream-{:016x}", stream.audience.0), Some(&*sink.directory));
-            let context = settings.plan.context(
+            let mut context = settings.plan.context(
                 id,
                 origin,
                 directory,
@@ -85,6 +117,7 @@ impl Worker {
                 sink.clone(),
                 feed.stop_flag(),
             );
+            context.displaces_others = self.instance.cluster.is_some();
             Delivery::new(&settings.plan, &context)?.run(&mut feed, &mut &**sink)
         };
         let panicked = |_| {

@@ -1,32 +1,35 @@
 //! A source as the server sees it: its status, and the way to its capture thread.
 
+mod errand;
 mod files;
 mod pilot;
 mod requests;
+mod shared;
 mod worker;
 
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rowcast_capture::{Capture, SupplementalLogging};
+use rowcast_cluster::{Cluster, Lease, SharedLog, Tiered};
 use rowcast_log::Log;
 use rowcast_model::{Audience, Error, ErrorKind, ExcludedColumns, Naming, Result, Scn, UnitId};
 use serde::{Deserialize, Serialize};
 
-use self::requests::Request;
-pub(crate) use self::requests::{Reply, When};
+pub(crate) use self::errand::{Answer, Errand};
+pub(crate) use self::files::open_stored;
+pub(crate) use self::requests::{Reply, Request};
 pub(crate) use self::worker::Worker;
 use crate::SourceSettings;
 
 /// How long a call waits for a source to connect.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SourceState {
     #[default]
     Connecting,
@@ -68,6 +71,12 @@ pub(crate) struct Status {
     pub state: SourceState,
     pub error: Option<Error>,
     pub log: Option<Log>,
+    /// The writer's own, if that is here. In a cluster it is not the one that is read.
+    pub written: Option<Log>,
+    pub tiered: Option<Arc<Tiered>>,
+    /// In a cluster: the instance that captures it, and the lease if that is this one.
+    pub captured_by: Option<String>,
+    pub lease: Option<Arc<Lease>>,
     pub head_at_start: Scn,
     pub origin: Option<Origin>,
     /// Who has snapshots still to come, as of the log's durable head.
@@ -76,7 +85,7 @@ pub(crate) struct Status {
     is_connected: bool,
     failed_attempts: u64,
     is_attempt_wanted: bool,
-    reset_wanted: Option<Sender<Result<()>>>,
+    reset_wanted: Option<Request>,
 }
 
 impl Status {
@@ -87,6 +96,7 @@ impl Status {
 
 pub(crate) struct ServedSource {
     pub settings: SourceSettings,
+    pub shared: Option<Arc<SharedLog>>,
     pub status: Mutex<Status>,
     /// Held while the log is released, and while a stream or a reader takes hold of a part of it.
     pub retention: Mutex<()>,
@@ -98,12 +108,13 @@ pub(crate) struct ServedSource {
 }
 
 impl ServedSource {
-    pub fn new(settings: SourceSettings) -> Result<Self> {
+    pub fn new(settings: SourceSettings, cluster: Option<&Arc<Cluster>>) -> Result<Self> {
         let excluded = ExcludedColumns::new(settings.exclude_columns.clone()).map_err(|error| {
             error.during(format_args!("exclude_columns of the source {:?}", settings.name))
         })?;
         let (status, retention, status_changed, requests, applied_scn, capture_thread) = Default::default();
         Ok(Self {
+            shared: cluster.map(|cluster| SharedLog::new(cluster, &settings.name)),
             settings,
             status,
             retention,
@@ -164,9 +175,10 @@ impl ServedSource {
     /// At or above every commit that has finished, and below every one that has yet to begin.
     pub fn current_scn(&self) -> Result<Scn> {
         let log = self.require_connected()?;
-        match self.settings.source.current_scn()? {
+        // Only the instance that captures the database needs a way to it.
+        match if self.is_captured_here() { self.settings.source.current_scn()? } else { None } {
             Some(scn) => Ok(scn.max(log.head().scn)),
-            None => self.ask(When::CaughtUp, |_, capture| Ok(capture.writer.head().scn)),
+            None => Ok(self.ask(Errand::CatchUp)?.head.scn),
         }
     }
 
@@ -183,36 +195,37 @@ impl ServedSource {
 
     /// Gives up the change log for a new one, if the source has a gap.
     pub fn reset(&self) -> Result<()> {
-        let (sender, receiver) = std::sync::mpsc::channel();
+        let reply = self.begin_reset()?;
+        let outcome = reply.wait(requests::PATIENCE).unwrap_or_else(|| {
+            let is_under_way = self.is_captured_here() && self.status.lock().reset_wanted.take().is_none();
+            is_under_way.then(|| reply.wait(Duration::MAX)).flatten().unwrap_or_else(|| {
+                Err(Error::new(ErrorKind::Busy, "the source is busy connecting, so it was not reset")
+                    .with_fix("try again"))
+            })
+        });
+        outcome.map(drop)
+    }
+
+    pub fn begin_reset(&self) -> Result<Reply> {
+        let is_here = self.is_captured_here();
         let mut status = self.status.lock();
-        let no_gap = |status: &Status| {
-            let cause = format!(
-                "the source {:?} is {} and has no gap to recover from",
-                self.name(),
-                status.state.name()
-            );
-            Error::new(ErrorKind::WrongState, cause)
-                .with_fix("to send a stream every row again, call SNAPSHOT")
-        };
         if !status.has_gap() || status.reset_wanted.is_some() {
-            return Err(no_gap(&status));
+            return Err(self.no_gap(&status));
         }
-        status.reset_wanted = Some(sender);
-        self.status_changed.notify_all();
-        drop(status);
-        receiver.recv_timeout(requests::PATIENCE).unwrap_or_else(|_| {
-            let mut status = self.status.lock();
-            if status.reset_wanted.take().is_some() {
-                return Err(Error::new(
-                    ErrorKind::Busy,
-                    "the source is busy connecting, so it was not reset",
-                )
-                .with_fix("try again"));
-            }
+        if !is_here {
             drop(status);
-            // It is under way; or it was dropped, as the gap had gone.
-            receiver.recv().unwrap_or_else(|_| Err(no_gap(&self.status.lock())))
-        })
+            return Ok(self.submit(Errand::Reset));
+        }
+        let (request, reply) = Reply::to(Errand::Reset);
+        status.reset_wanted = Some(request);
+        self.status_changed.notify_all();
+        Ok(reply)
+    }
+
+    fn no_gap(&self, status: &Status) -> Error {
+        let cause =
+            format!("the source {:?} is {} and has no gap to recover from", self.name(), status.state.name());
+        Error::new(ErrorKind::WrongState, cause).with_fix("to send a stream every row again, call SNAPSHOT")
     }
 
     pub fn wake(&self) {

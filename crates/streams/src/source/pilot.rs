@@ -6,7 +6,7 @@ use rowcast_capture::{Capture, Move, Pilot, Session};
 use rowcast_model::{ByteSize, Error, ErrorKind, Result};
 
 use super::requests::Request;
-use super::{Origin, ServedSource, SourceState, When};
+use super::{Origin, ServedSource, SourceState};
 use crate::{Instance, OnFull, Release};
 
 /// The log counts as full without a break until it has had room for this long.
@@ -34,14 +34,16 @@ impl<'a> ServerPilot<'a> {
                 request.run(self.source, session, capture)?;
             }
         }
-        let take_one =
-            || self.source.requests.lock().extract_if(.., |request| request.when == When::AtOnce).next();
+        let take_one = || {
+            self.source.requests.lock().extract_if(.., |request| !request.errand.needs_catching_up()).next()
+        };
         while let Some(request) = take_one() {
             request.run(self.source, session, capture)?;
         }
         if self.catching_up.is_empty() {
-            self.catching_up
-                .extend(self.source.requests.lock().extract_if(.., |request| request.when == When::CaughtUp));
+            self.catching_up.extend(
+                self.source.requests.lock().extract_if(.., |request| request.errand.needs_catching_up()),
+            );
             if !self.catching_up.is_empty() {
                 session.set_goal(capture)?;
             }
@@ -52,7 +54,7 @@ impl<'a> ServerPilot<'a> {
     /// Why capture must pause, if it must.
     fn make_room(&mut self, capture: &mut Capture) -> Result<Option<Error>> {
         let Some(limit) = self.source.settings.max_log_bytes else { return Ok(None) };
-        let log = capture.writer.log();
+        let log = self.source.log()?;
         if log.bytes() <= limit {
             return Ok(None);
         }
@@ -77,7 +79,7 @@ impl<'a> ServerPilot<'a> {
         let mut status = self.source.status.lock();
         (status.state, status.error, status.is_connected) = (state, error, true);
         // It was for a gap that has gone, and must not wait for the next failure.
-        status.reset_wanted = None;
+        status.reset_wanted.take().inspect(|reset| reset.answer(Err(self.source.no_gap(&status))));
         self.source.status_changed.notify_all();
     }
 }
@@ -99,6 +101,7 @@ impl Pilot for ServerPilot<'_> {
         capture.release_limit =
             (self.source.settings.release == Release::Applied).then(|| self.source.applied());
         self.serve_requests(session, capture)?;
+        self.source.trim_scratch(&capture.writer)?;
         if !capture.writer.is_dirty() {
             self.source.status.lock().snapshots = capture.snapshot_audiences()?;
         }

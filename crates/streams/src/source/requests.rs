@@ -2,54 +2,63 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use rowcast_capture::{Capture, Session};
 use rowcast_model::{Error, ErrorKind, Result};
 
-use super::{ServedSource, SourceState};
+use super::{Answer, Errand, ServedSource, SourceState};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A pause may be short, while a reader acknowledges.
 const PAUSE_PATIENCE: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum When {
-    AtOnce,
-    /// Once the log has all that was committed when it was asked.
-    CaughtUp,
-}
-
-type Work = Box<dyn FnOnce(&ServedSource, &mut dyn Session, &mut Capture) -> Result<()> + Send>;
-
-pub(super) struct Request {
-    pub when: When,
+pub(crate) struct Request {
+    pub errand: Errand,
     /// Taken by the capture thread to do the work, or by the asker to withdraw it.
     is_claimed: Arc<AtomicBool>,
-    work: Work,
+    answers: Sender<Result<Answer>>,
 }
 
 impl Request {
     /// An error breaks the session.
     pub fn run(self, source: &ServedSource, session: &mut dyn Session, capture: &mut Capture) -> Result<()> {
         if self.is_claimed.swap(true, Ordering::SeqCst) {
-            Ok(())
-        } else {
-            (self.work)(source, session, capture)
+            return Ok(());
         }
+        let outcome = self.errand.run(session, capture).and_then(|answer| {
+            capture.writer.sync()?;
+            source.publish_notes(capture).map(|()| answer)
+        });
+        self.answer(outcome.clone().and_then(|answer| answer));
+        outcome.map(drop)
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.is_claimed.load(Ordering::SeqCst)
+    }
+
+    pub fn answer(&self, answer: Result<Answer>) {
+        // The asker may have gone.
+        let _ = self.answers.send(answer);
     }
 }
 
 /// Comes once what the work did is durable. Dropping it withdraws the request.
-pub(crate) struct Reply<T> {
-    receiver: Receiver<Result<T>>,
+pub(crate) struct Reply {
+    receiver: Receiver<Result<Answer>>,
     is_claimed: Arc<AtomicBool>,
 }
 
-impl<T> Reply<T> {
-    pub fn wait(&self, timeout: Duration) -> Option<Result<T>> {
+impl Reply {
+    pub(super) fn to(errand: Errand) -> (Request, Self) {
+        let ((answers, receiver), is_claimed) = (mpsc::channel(), Arc::<AtomicBool>::default());
+        (Request { errand, is_claimed: is_claimed.clone(), answers }, Self { receiver, is_claimed })
+    }
+
+    pub fn wait(&self, timeout: Duration) -> Option<Result<Answer>> {
         match self.receiver.recv_timeout(timeout) {
             Ok(outcome) => Some(outcome),
             Err(RecvTimeoutError::Timeout) => None,
@@ -60,7 +69,7 @@ impl<T> Reply<T> {
     }
 }
 
-impl<T> Drop for Reply<T> {
+impl Drop for Reply {
     fn drop(&mut self) {
         self.is_claimed.store(true, Ordering::SeqCst);
     }
@@ -68,52 +77,33 @@ impl<T> Drop for Reply<T> {
 
 impl ServedSource {
     /// The request waits for as long as the source is down.
-    pub fn submit<T: Send + 'static>(
-        &self,
-        when: When,
-        work: impl FnOnce(&mut dyn Session, &mut Capture) -> Result<T> + Send + 'static,
-    ) -> Reply<T> {
-        let (sender, receiver) = mpsc::channel();
-        let work: Work = Box::new(move |source, session, capture| {
-            let outcome = work(session, capture).and_then(|answer| {
-                capture.writer.sync()?;
-                source.publish_notes(capture)?;
-                Ok(answer)
-            });
-            let failure = outcome.as_ref().err().cloned();
-            // The asker may have gone.
-            let _ = sender.send(outcome);
-            failure.map_or(Ok(()), Err)
-        });
-        let is_claimed = Arc::<AtomicBool>::default();
+    pub fn submit(&self, errand: Errand) -> Reply {
+        let (request, reply) = Reply::to(errand);
         let mut requests = self.requests.lock();
-        requests.retain(|request| !request.is_claimed.load(Ordering::SeqCst));
-        requests.push(Request { when, is_claimed: is_claimed.clone(), work });
+        requests.retain(|request| !request.is_withdrawn());
+        requests.push(request);
         // An idle session may be parked between two looks at its database.
         self.capture_thread.get().into_iter().for_each(std::thread::Thread::unpark);
-        Reply { receiver, is_claimed }
+        reply
     }
 
     /// For work that is asked for again and again until it is seen to be done.
-    pub fn send_if_idle(
-        &self,
-        work: impl FnOnce(&mut dyn Session, &mut Capture) -> Result<()> + Send + 'static,
-    ) {
+    pub fn send_if_idle(&self, errand: Errand) {
         let mut requests = self.requests.lock();
         if requests.is_empty() {
-            let work: Work = Box::new(|_, session, capture| work(session, capture));
-            requests.push(Request { when: When::AtOnce, is_claimed: Arc::default(), work });
+            requests.push(Request { errand, is_claimed: Arc::default(), answers: mpsc::channel().0 });
         }
     }
 
-    /// An error from the wait means that the work was not done.
-    pub fn ask<T: Send + 'static>(
-        &self,
-        when: When,
-        work: impl FnOnce(&mut dyn Session, &mut Capture) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    /// The requests that are for another instance's capture thread.
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.requests.lock())
+    }
+
+    /// An error from the wait means that the work was not done, unless another instance had begun it.
+    pub fn ask(&self, errand: Errand) -> Result<Answer> {
         self.require_connected()?;
-        let (reply, asked_at) = (self.submit(when, work), Instant::now());
+        let (reply, asked_at) = (self.submit(errand), Instant::now());
         loop {
             if let Some(outcome) = reply.wait(LOOK_EVERY) {
                 return outcome;

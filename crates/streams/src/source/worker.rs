@@ -11,7 +11,7 @@ use rowcast_model::{Error, ErrorKind, Result, Scn, TableName};
 
 use super::files::LogFiles;
 use super::pilot::ServerPilot;
-use super::{ServedSource, SourceState, Status};
+use super::{Answer, ServedSource, SourceState, Status};
 use crate::instance::shutting_down;
 use crate::seat::Ending;
 use crate::{Instance, OnFull, Release};
@@ -21,6 +21,10 @@ use crate::{Instance, OnFull, Release};
 const FAILED_DELAY: Duration = Duration::from_secs(10);
 /// What a full disk takes from `retain` at a time, unless a quarter of the log is more.
 const FULL_DISK_RELEASE_BYTES: u64 = 256 << 20;
+
+const CLAIM_EVERY: Duration = Duration::from_millis(200);
+/// The pieces that a cluster releases leave the store a little later.
+const FULL_STORE_DELAY: Duration = Duration::from_secs(7);
 
 pub(crate) struct Worker {
     instance: Arc<Instance>,
@@ -36,10 +40,12 @@ pub(crate) struct Worker {
 impl Worker {
     /// Opens the log, so that it can be read before the source answers.
     pub fn new(instance: Arc<Instance>, source: Arc<ServedSource>, data_dir: &Path, pool: Pool) -> Self {
-        let files = LogFiles::new(data_dir, source.name(), pool);
+        let files = LogFiles::new(data_dir, pool);
         let (capture, backoff, reported, disk_full_since) = Default::default();
         let mut worker = Self { instance, source, files, capture, backoff, reported, disk_full_since };
-        if let Err(error) = worker.open_log() {
+        if worker.source.shared.is_none()
+            && let Err(error) = worker.open_log()
+        {
             worker.show_failure(error);
         }
         let head = worker.source.log().map(|log| log.head().scn);
@@ -50,6 +56,10 @@ impl Worker {
     pub fn run(mut self) {
         self.source.capture_thread.get_or_init(std::thread::current);
         while !self.instance.stop.is_raised() {
+            if !self.has_duty() {
+                std::thread::park_timeout(CLAIM_EVERY);
+                continue;
+            }
             let outcome = catch_unwind(AssertUnwindSafe(|| self.attempt()));
             let panicked = |_| {
                 Err(Error::failed("capture met a bug in Rowcast")
@@ -59,7 +69,9 @@ impl Worker {
             let kind = error.kind;
             self.show_failure(error);
             let delay = match kind {
-                ErrorKind::DiskFull if self.make_room_on_disk() => Duration::ZERO,
+                ErrorKind::DiskFull if self.make_room_on_disk() => {
+                    self.source.shared.as_ref().map_or(Duration::ZERO, |_| FULL_STORE_DELAY)
+                }
                 ErrorKind::DiskFull | ErrorKind::Unreachable | ErrorKind::Busy => self.backoff.next_delay(),
                 _ => FAILED_DELAY,
             };
@@ -71,9 +83,32 @@ impl Worker {
         self.source.status_changed.notify_all();
     }
 
+    /// In a cluster, whether this instance is the one to capture. It drops a writer that is no longer of use.
+    fn has_duty(&mut self) -> bool {
+        let Some((cluster, shared)) = self.instance.cluster.as_ref().zip(self.source.shared.as_ref()) else {
+            return true;
+        };
+        let lease = cluster
+            .claim(&format!("source {}", self.source.name()))
+            .filter(|_| !self.instance.stop.is_raised());
+        let mut status = self.source.status.lock();
+        let is_same = status.lease.as_ref().map(|held| held.epoch) == lease.as_ref().map(|lease| lease.epoch);
+        if !is_same {
+            status.captured_by = lease.as_ref().map(|_| cluster.instance().into());
+            (status.state, status.error, status.is_connected, status.reset_wanted) = Default::default();
+            (self.backoff, self.reported) = Default::default();
+        }
+        if !is_same || !shared.is_writable() {
+            (self.capture, status.written) = (None, None);
+            shared.stop_writing();
+        }
+        status.lease = lease;
+        status.lease.is_some()
+    }
+
     fn open_log(&mut self) -> Result<()> {
         let (instance, source) = (&self.instance, &self.source);
-        let mut writer = self.files.open(instance, &source.settings)?;
+        let mut writer = self.files.open(instance, source)?;
         writer.exclude_columns(source.excluded.clone());
         let settings = Settings {
             filter: source.settings.filter.clone(),
@@ -84,11 +119,13 @@ impl Worker {
             max_log_bytes: u64::MAX,
         };
         let observer = Arc::new(Logger { source: source.name().to_owned() });
-        let mut capture = Capture::new(writer, settings, instance.stop.clone(), observer);
+        let stop = source.status.lock().lease.as_ref().map_or(&instance.stop, |lease| &lease.stop).clone();
+        let mut capture = Capture::new(writer, settings, stop, observer);
+        capture.displaces_others = source.shared.is_some();
         capture.release_limit = (source.settings.release == Release::Applied).then_some(Scn(0));
         source.set_applied(Scn(0));
         source.publish_notes(&capture)?;
-        source.status.lock().log = Some(capture.writer.log());
+        source.status.lock().written = Some(capture.writer.log());
         instance.set_spill_thresholds(source);
         self.capture = Some(capture);
         Ok(())
@@ -146,39 +183,44 @@ impl Worker {
     fn wait(&mut self, delay: Duration) {
         let mut status = self.source.status.lock();
         let is_idle = |status: &mut Status| {
-            !status.is_attempt_wanted && status.reset_wanted.is_none() && !self.instance.stop.is_raised()
+            let is_held = status.lease.as_ref().is_none_or(|lease| lease.is_valid());
+            is_held
+                && !status.is_attempt_wanted
+                && status.reset_wanted.is_none()
+                && !self.instance.stop.is_raised()
         };
         self.source.status_changed.wait_while_for(&mut status, is_idle, delay);
-        let reset = status.reset_wanted.take().filter(|_| status.has_gap());
+        let Some(reset) = status.reset_wanted.take() else { return };
+        let allowed = if status.has_gap() { Ok(()) } else { Err(self.source.no_gap(&status)) };
         drop(status);
-        if let Some(asker) = reset {
-            // The asker may have given up.
-            let _ = asker.send(self.reset());
-        }
+        reset.answer(allowed.and_then(|()| self.reset()).map(|()| Answer::default()));
     }
 
     fn reset(&mut self) -> Result<()> {
-        self.files.abandon(&self.instance, &self.source.settings)?;
+        self.files.abandon(&self.instance, &self.source)?;
         tracing::warn!(source = self.source.name(), "reset: the change log is given up for a new one");
         self.capture = None;
         let mut status = self.source.status.lock();
-        *status = Status { failed_attempts: status.failed_attempts, ..Status::default() };
+        let Status { failed_attempts, captured_by, lease, .. } = std::mem::take(&mut *status);
+        *status = Status { failed_attempts, captured_by, lease, ..Status::default() };
         drop(status);
-        let ending = Error::gap("the source has been reset")
-            .with_fix("read again with no position, to get a snapshot");
-        for stream in self.instance.streams_of(&self.source) {
-            stream.unseat(&mut stream.state.lock(), Ending::Error(ending.clone()));
-        }
+        self.instance.end_readers_of_old_log(&self.source);
         Ok(())
     }
 
     /// Returns whether any was made. All sources share the disk, so each gives up some `retain`.
     fn make_room_on_disk(&mut self) -> bool {
+        // A write to the store that fails ends the writer, and only a writer may release.
+        let is_shared = self.source.shared.is_some();
+        if is_shared && !(self.has_duty() && (self.capture.is_some() || self.open_log().is_ok())) {
+            return false;
+        }
         let Some(capture) = &mut self.capture else { return false };
         let instance = &self.instance;
         // The open segment can go only once it is sealed. If it cannot be, the older ones still may.
         let writer = &mut capture.writer;
-        if instance.with_reserve(|| writer.recover().and_then(|()| writer.roll())).is_err()
+        if !is_shared
+            && instance.with_reserve(|| writer.recover().and_then(|()| writer.roll())).is_err()
             && writer.recover().is_err()
         {
             return false;
@@ -198,6 +240,16 @@ impl Worker {
         self.source.settings.on_full == OnFull::FailStream
             && instance.fail_slowest_stream(&self.source, capture, why, full_for) == Ok(true)
             && capture.writer.sync().is_ok()
+    }
+}
+
+impl Instance {
+    pub(super) fn end_readers_of_old_log(&self, source: &ServedSource) {
+        let ending = Error::gap("the source has been reset")
+            .with_fix("read again with no position, to get a snapshot");
+        for stream in self.streams_of(source) {
+            stream.unseat(&mut stream.state.lock(), Ending::Error(ending.clone()));
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! What admin does to users.
 
+use parking_lot::MutexGuard;
 use rowcast_capture::Finding;
+use rowcast_cluster::Revisions;
 use rowcast_model::{Error, ErrorKind, Result};
 
 use super::{ADMIN, ADMIN_ID, Account, ScramSecret, User, no_user};
@@ -40,6 +42,7 @@ impl Instance {
             .with_fix("choose another"));
         }
         let secret = ScramSecret::new(password)?;
+        let _known = self.refresh_to_change_users()?;
         let mut accounts = self.users.accounts.write();
         if accounts.contains_key(&name) {
             return Err(Error::new(ErrorKind::Exists, format!("the user {name:?} exists already"))
@@ -52,7 +55,7 @@ impl Instance {
             )
             .with_fix("drop one first"));
         }
-        let id = self.catalog.save_account(None, &name, false, &secret)?;
+        let id = self.catalog.insert_account(&name, &secret)?;
         tracing::info!(user = name, "user created");
         accounts.insert(name.clone(), Account::new(id, name, false, secret));
         Ok(())
@@ -79,6 +82,7 @@ impl Instance {
     pub fn drop_user(&self, by: &User, name: &str) -> Result<Warnings> {
         let name = managed_name(by, name)?;
         require_not_admin(&name)?;
+        let _known = self.refresh_to_change_users()?;
         let mut accounts = self.users.accounts.write();
         self.catalog.delete_account(accounts.get(&name).ok_or_else(|| no_user(&name))?.user.id)?;
         accounts.remove(&name);
@@ -99,16 +103,21 @@ impl Instance {
 
     fn change_account(&self, name: &str, change: impl FnOnce(&mut Account)) -> Result<()> {
         require_not_admin(name)?;
+        let _known = self.refresh_to_change_users()?;
         let mut accounts = self.users.accounts.write();
         let account = accounts.get_mut(name).ok_or_else(|| no_user(name))?;
         let mut changed = account.clone();
         change(&mut changed);
-        self.catalog.save_account(Some(changed.user.id), name, changed.has_capture, &changed.secret)?;
+        self.catalog.update_account(changed.user.id, name, changed.has_capture, &changed.secret)?;
         *account = changed;
         Ok(())
     }
 
-    fn disconnect_readers_without_right(&self) {
+    fn refresh_to_change_users(&self) -> Result<MutexGuard<'_, Revisions>> {
+        self.require_primary("managing users").and_then(|()| self.refresh())
+    }
+
+    pub(crate) fn disconnect_readers_without_right(&self) {
         for stream in self.every_stream() {
             let mut state = stream.state.lock();
             let reader = state.seat.as_ref().and_then(|seat| seat.reader.as_ref());

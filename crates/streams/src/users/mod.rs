@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use parking_lot::RwLock;
+use rowcast_model::sql::Sql;
 use rowcast_model::{Error, ErrorKind, Result};
 
 pub(crate) use self::password::random;
 pub use self::password::{ScramSecret, admin_password_path};
 use crate::Instance;
-use crate::catalog::Catalog;
+use crate::catalog::insert_account;
 use crate::stream::Stream;
 
 pub const ADMIN: &str = "admin";
@@ -59,6 +60,14 @@ impl Account {
     pub fn new(id: i64, name: String, has_capture: bool, secret: ScramSecret) -> Self {
         Self { user: User { id, name }, has_capture, secret, accepted: None }
     }
+
+    pub fn name(&self) -> &str {
+        &self.user.name
+    }
+
+    pub fn copy_to(&self, sql: &mut dyn Sql) -> Result<()> {
+        insert_account(sql, &self.user.name, self.has_capture, &self.secret).map(drop)
+    }
 }
 
 pub(crate) struct Users {
@@ -68,13 +77,18 @@ pub(crate) struct Users {
 }
 
 impl Users {
-    pub fn load(catalog: &Catalog, data_dir: &Path, admin_password: Option<String>) -> Result<Self> {
+    pub fn new(data_dir: &Path, admin_password: Option<String>) -> Result<Self> {
         let password = admin_password.map_or_else(|| password::read_or_make_admin_password(data_dir), Ok)?;
         let secret = ScramSecret::new(&password).map_err(|error| error.during("admin_password"))?;
-        let accounts =
-            catalog.accounts()?.into_iter().chain([Account::new(ADMIN_ID, ADMIN.into(), true, secret)]);
-        let accounts = accounts.map(|account| (account.user.name.clone(), account)).collect();
+        let accounts = BTreeMap::from([(ADMIN.into(), Account::new(ADMIN_ID, ADMIN.into(), true, secret))]);
         Ok(Self { accounts: RwLock::new(accounts), key: random()? })
+    }
+
+    /// Takes the catalog's users in place of all but admin.
+    pub fn replace(&self, stored: Vec<Account>) {
+        let mut accounts = self.accounts.write();
+        accounts.retain(|_, account| account.user.is_admin());
+        accounts.extend(stored.into_iter().map(|account| (account.user.name.clone(), account)));
     }
 
     /// An error if the user has been dropped.

@@ -66,7 +66,7 @@ const MISTAKES: &[(&str, usize, &str)] = &[
     ("[sites.a]\nurl = 'a.db'\ncleanup_every = 0", 3, "from 10ms"),
     ("[sites.a]\nurl = 'a.db'\n[sites.b]\nurl = 'a.db'", 4, "have the same url"),
     ("[sites.a]\nurl = 'a.db'\nparent = 'b.db'\njournals.x = '1h'", 4, "[sites.NAME.journals.JOURNAL]"),
-    ("[cluster]\ninstance = 'a'", 1, "[cluster] is not supported by this version"),
+    ("[cluster]\ninstance = 'a'", 1, "[cluster] has no catalog"),
     ("data_dir\u{a0}= 'x'", 1, "no-break space"),
     ("data_dir = 'x'\rinstance_name = 'y'", 1, "not CR alone"),
     ("admin_password = hunter2", 1, "not valid TOML"),

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use rowcast_capture::Finding;
-use rowcast_streams::{FilterSummary, SinkReport, SourceReport, StreamReport, Warnings};
+use rowcast_model::UnixMicros;
+use rowcast_streams::{FilterSummary, InstanceReport, SinkReport, SourceReport, StreamReport, Warnings};
 
 use super::Context;
 use crate::sql::error::{Result, shortened_to};
@@ -31,7 +32,7 @@ pub struct Filling<'a> {
 
 pub const FILTER_VIEW: &str = "DBA_YSTREAM_TABLES";
 
-pub static VIEWS: [View; 9] = [
+pub static VIEWS: [View; 10] = [
     View {
         name: "V$YSTREAM_SERVER",
         columns: &[
@@ -102,6 +103,7 @@ pub static VIEWS: [View; 9] = [
             ("LOG_BYTES", Integer),
             ("LOCATION", Text),
             ("ERROR", Text),
+            ("INSTANCE_NAME", Text),
         ],
         rows: Some(source_rows),
     },
@@ -116,8 +118,25 @@ pub static VIEWS: [View; 9] = [
             ("PARKED", Integer),
             ("PARKED_FILE", Text),
             ("ERROR", Text),
+            ("INSTANCE_NAME", Text),
         ],
         rows: Some(sink_rows),
+    },
+    View {
+        name: "V$INSTANCE",
+        columns: &[
+            ("INSTANCE_NAME", Text),
+            ("STATUS", Text),
+            ("DATABASE_ROLE", Text),
+            ("IS_CURRENT", Text),
+            ("URL", Text),
+            ("EPOCH", Integer),
+            ("VERSION", Text),
+            ("STARTUP_TIME", Time),
+        ],
+        rows: Some(|filling| {
+            Ok(filling.context.instance.instances().into_iter().map(instance_row).collect())
+        }),
     },
     View {
         name: "DBA_USERS",
@@ -141,6 +160,10 @@ fn yes_or_no(is_so: bool) -> Value {
     if is_so { "YES" } else { "NO" }.into()
 }
 
+fn time(time: UnixMicros) -> Value {
+    Timestamp::from_microsecond(time.0).map_or(Value::Null, Value::Time)
+}
+
 fn error_text(error: Option<&rowcast_model::Error>) -> Value {
     error.map_or(Value::Null, |error| {
         Value::Text(shortened_to(&error.to_string().replace('\n', "; "), MAX_ERROR_CHARACTERS))
@@ -154,7 +177,7 @@ fn server_row(stream: &StreamReport) -> Vec<Value> {
         stream.state.name().into(),
         stream.connect_user.as_deref().into(),
         stream.instance.as_deref().into(),
-        Timestamp::from_microsecond(stream.created.0).map_or(Value::Null, Value::Time),
+        time(stream.created),
         stream.start_scn.0.into(),
         stream.capture_scn.map(|scn| scn.0).into(),
         stream.applied.map(|position| position.unit.scn.0).into(),
@@ -203,7 +226,7 @@ fn database_rows(filling: &mut Filling) -> Result<Rows> {
             source.engine.into(),
             current_scn.map(|scn| scn.0).into(),
             source.oldest_scn.map(|scn| scn.0).into(),
-            "PRIMARY".into(),
+            instance.role().into(),
             // Capture has begun only if the source keeps a usable log.
             if source.captured_scn.is_some() { "ARCHIVELOG" } else { "NOARCHIVELOG" }.into(),
             yes_or_no(source.supplemental.minimal),
@@ -228,6 +251,7 @@ fn source_rows(filling: &mut Filling) -> Result<Rows> {
             source.log_bytes.into(),
             is_privileged.then_some(source.location.as_str()).into(),
             error_text(source.error.as_ref().filter(|_| is_privileged)),
+            source.instance.as_deref().into(),
         ]
     };
     Ok(instance.sources().into_iter().map(row).collect())
@@ -246,10 +270,24 @@ fn sink_rows(filling: &mut Filling) -> Result<Rows> {
             sink.parked.into(),
             sink.parked_file.map(|path| path.display().to_string()).as_deref().into(),
             error_text(sink.error.as_ref()),
+            sink.instance.as_deref().into(),
         ]
     };
     let sinks = instance.require_capture(&caller.user).map(|()| instance.sinks());
     Ok(sinks.into_iter().flatten().map(row).collect())
+}
+
+fn instance_row(instance: InstanceReport) -> Vec<Value> {
+    vec![
+        Value::Text(instance.name),
+        if instance.is_online { "ONLINE" } else { "OFFLINE" }.into(),
+        Value::Text(instance.role),
+        yes_or_no(instance.is_this),
+        instance.url.as_deref().into(),
+        instance.epoch.map_or(Value::Null, Value::Integer),
+        Value::Text(instance.version),
+        time(instance.started),
+    ]
 }
 
 fn user_rows(filling: &mut Filling) -> Result<Rows> {
