@@ -13,6 +13,7 @@ use crate::{Finding, Observer};
 /// Bounds the memory of `warn_once`; past it, a warning may be given again.
 const REMEMBERED_WARNINGS: usize = 100_000;
 const ENGINE_NOTE: &str = "engine";
+const RELIED_ON_NOTE: &str = "relied-on";
 
 /// Asks work in other threads to end.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +104,16 @@ impl Capture {
             ))),
             _ => self.store(ENGINE_NOTE, &engine),
         }
+    }
+
+    /// Takes note that a stream counts on all later commits being above `scn`, which the log has yet to reach.
+    pub fn rely_on(&mut self, scn: Scn) -> Result<()> {
+        if scn > self.relied_on()? { self.store(RELIED_ON_NOTE, &scn) } else { Ok(()) }
+    }
+
+    /// A server that takes over must have the source's history up to here.
+    pub fn relied_on(&self) -> Result<Scn> {
+        Ok(self.load::<Scn>(RELIED_ON_NOTE)?.unwrap_or_default().max(self.writer.head().scn))
     }
 
     pub fn load<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

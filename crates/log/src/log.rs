@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use rowcast_model::{Error, LogId, Position, Result, UnitId, UnixMicros};
+use rowcast_model::{Error, LogId, Position, Result, Scn, UnitId, UnixMicros};
 use serde::{Deserialize, Serialize};
 
 use crate::segment::{self, Header, Index};
@@ -96,6 +96,13 @@ impl Log {
     /// Every unit up to this one is durable and can be read.
     pub fn head(&self) -> UnitId {
         self.0.published.lock().head
+    }
+
+    /// Returns whether the head has reached `scn` in that time.
+    pub fn wait_for(&self, scn: Scn, timeout: Duration) -> bool {
+        let mut published = self.0.published.lock();
+        self.0.grew.wait_while_for(&mut published, |published| published.head.scn < scn, timeout);
+        published.head.scn >= scn
     }
 
     /// The last durable unit that holds events. Up to the head, there is nothing after it.

@@ -24,10 +24,9 @@ impl SqlServer for PostgresServer {
     }
 
     fn connect(&self, patience: Duration) -> Result<Box<dyn Sql + Send>> {
-        let timeouts = Timeouts { connect: patience.min(self.0.timeouts.connect), answer: patience };
-        Ok(Box::new(
-            Connection::open(&Config { timeouts, ..self.0.clone() }, &StopFlag::default()).map_err(blame)?,
-        ))
+        let mut config = self.0.clone();
+        config.timeouts = Timeouts { connect: patience.min(config.timeouts.connect), answer: patience };
+        Ok(Box::new(Connection::open(&config, &StopFlag::default()).map_err(blame)?))
     }
 }
 

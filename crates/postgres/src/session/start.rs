@@ -48,7 +48,7 @@ pub fn connect(source: &PostgresSource, capture: &mut Capture) -> Result<Postgre
     let last_timeline = known.as_ref().map(|origin| origin.timeline);
     if let Some(origin) = &mut known {
         origin
-            .verify(&mut replication, &server, head, all_hosts.has_several_hosts())
+            .verify(&mut replication, &server, capture.relied_on()?, all_hosts.has_several_hosts())
             .or_else(|error| if is_first_run { Ok(()) } else { Err(error) })?;
     }
     let can_fail_over = capture.settings.is_durable && server.has_failover_slots();

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use rowcast_capture::{Capture, CapturedTable, Finding, Session, SupplementalChange};
-use rowcast_model::{Audience, Error, ErrorKind, Result, UnitId};
+use rowcast_model::{Audience, Error, ErrorKind, Result, Scn, UnitId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Errand {
     CatchUp,
+    RelyOn(Scn),
     ListTables,
     PrepareSnapshot {
         is_afresh: bool,
@@ -41,6 +42,7 @@ impl Errand {
         let mut answer = Answer::default();
         match self {
             Self::CatchUp => {}
+            Self::RelyOn(scn) => capture.rely_on(*scn)?,
             Self::ListTables => answer.tables = session.tables(capture)?,
             Self::PrepareSnapshot { is_afresh } => {
                 if *is_afresh {

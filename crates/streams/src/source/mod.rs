@@ -28,6 +28,8 @@ use crate::SourceSettings;
 
 /// How long a call waits for a source to connect.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// Enough for a log that is not behind to reach the present.
+const HEAD_PATIENCE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SourceState {
@@ -184,8 +186,12 @@ impl ServedSource {
 
     /// The unit that all later commits follow, and that no reader has passed.
     pub fn now(&self) -> Result<UnitId> {
-        let scn = self.current_scn()?;
-        Ok(UnitId { scn, step: 0 }.max(self.log()?.head()))
+        let (scn, log) = (self.current_scn()?, self.log()?);
+        // A failover could give the SCNs up to there to other commits.
+        if !log.wait_for(scn, HEAD_PATIENCE) {
+            self.ask(Errand::RelyOn(scn))?;
+        }
+        Ok(UnitId { scn, step: 0 }.max(log.head()))
     }
 
     /// The earliest start point that the log can serve.

@@ -91,3 +91,31 @@ fn a_reset_drops_a_slot_that_is_of_no_more_use() {
     assert!(db.slots().len() == 1 && db.slots() != old_slots);
     assert!(current_scn(&served) > before);
 }
+
+#[test]
+fn a_failover_to_before_a_streams_start_point_is_a_gap() {
+    let db = Database::dedicated(&[]);
+    db.run("CREATE TABLE items (id int PRIMARY KEY, name text)");
+    let standby = db.server.start_standby("standby");
+    let url = db.url().replace("@", &format!("@127.0.0.1:{},", standby.port()));
+    let served = Served::with_config(format!("[sources.shop]\nurl = '{url}'\nmax_log_size = '64K'"));
+    served.sql("EXEC DBMS_YSTREAM_ADM.CREATE('holding');");
+    db.run("INSERT INTO items SELECT n, repeat('x', 200) FROM generate_series(1, 2000) n");
+    let source = || served.sql("SELECT STATUS, ERROR FROM V$SOURCE").remove(0);
+    wait_until("capture is paused", || source()["STATUS"] == "PAUSED");
+    let end = db.value("SELECT pg_current_wal_lsn()");
+    wait_until("the standby has all that is captured", || {
+        db.is_true(&format!(
+            "bool_or(replay_lsn >= '{end}') FROM pg_stat_replication WHERE application_name = 'walreceiver'"
+        ))
+    });
+
+    standby.shut_down();
+    db.run("INSERT INTO items SELECT n, repeat('x', 200) FROM generate_series(2001, 4000) n");
+    served.sql("EXEC DBMS_YSTREAM_ADM.CREATE('late');");
+    db.server.crash();
+    standby.start_again();
+    Database { server: standby, name: db.name.clone(), role: db.role.clone() }.run("SELECT pg_promote()");
+    wait_until("capture has stopped", || source()["STATUS"] == "FAILED");
+    assert!(source()["ERROR"].as_str().unwrap().contains("its history is ours only up to"), "{}", source());
+}
