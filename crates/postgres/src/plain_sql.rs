@@ -10,6 +10,9 @@ use rowcast_net::Timeouts;
 use crate::config::Config;
 use crate::wire::{Connection, SqlError, literal};
 
+/// Its tables are never captured.
+pub const CLUSTER_SCHEMA: &str = "rowcast_cluster";
+
 pub struct PostgresServer(Config);
 
 impl PostgresServer {

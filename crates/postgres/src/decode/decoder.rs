@@ -12,6 +12,7 @@ use super::report::Report;
 use super::{Effects, Shapes, TableShape, rows, shapes};
 use crate::catalog::{self, Oid, TableFacts, Xid};
 use crate::install;
+use crate::plain_sql::CLUSTER_SCHEMA;
 use crate::site;
 use crate::wire::{Connection, unexpected};
 
@@ -219,7 +220,9 @@ impl Decoder {
             return Ok(shape.clone());
         }
         let relation = &announced.relation;
-        if !around.filter.passes(&relation.name) || relation.name.table.starts_with(site::OWN_PREFIX) {
+        let is_own =
+            relation.name.table.starts_with(site::OWN_PREFIX) || relation.name.schema == CLUSTER_SCHEMA;
+        if is_own || !around.filter.passes(&relation.name) {
             return Ok(announced.shape.insert(None).clone());
         }
         let known = self.current.as_ref().and_then(|open| open.facts(table)).or(around.known.get(&table));

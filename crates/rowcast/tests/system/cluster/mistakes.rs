@@ -1,6 +1,6 @@
 //! Configs that would split a cluster, or cannot work in one.
 
-use super::harness::{Cluster, PATIENT, SHORT, Store, shop};
+use super::harness::{Cluster, PATIENT, SHORT, Store, assert_says, shop};
 
 #[test]
 fn a_config_that_cannot_work_is_refused_with_its_line_and_no_secret() {
@@ -36,8 +36,9 @@ fn a_config_that_cannot_work_is_refused_with_its_line_and_no_secret() {
         ("[cluster]", "tier_after = '1h'\n[cluster]", "tier_to is not", "add tier_to"),
     ] {
         member.edit_config(|_| config.replace(right, wrong));
-        let said = member.command(["serve"]).run().failed_with(cause, fix).stderr;
-        assert!(said.contains("rowcast.toml") && !said.contains("hunter2"), "{said}");
+        let refusal = member.command(["serve"]).run();
+        assert!(refusal.code == 2 && !refusal.stderr.contains("hunter2"), "{}", refusal.summary());
+        assert_says(refusal.stderr, &["rowcast.toml, line", cause, fix]);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::harness::{Cluster, Member, PATIENT, Store, add, call, ids, shop};
+use super::harness::{Cluster, Member, PATIENT, Store, add, assert_says, call, ids, shop};
 use crate::support::tree::SiteDb;
 use crate::support::wait::wait_until;
 
@@ -92,7 +92,7 @@ fn a_move_that_is_refused_leaves_the_instance_as_it_was() {
     let clustered = start_alone(&b);
     b.start_stream("s");
     assert!(b.terminate().success());
-    b.command(["cluster", "move"]).run().failed_with("has no [cluster]", "add that section");
+    assert_says(b.command(["cluster", "move"]).run().stderr, &["has no [cluster]", "add that section"]);
 
     let alone = b.config_text();
     b.edit_config(|_| clustered);

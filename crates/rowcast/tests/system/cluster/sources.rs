@@ -50,12 +50,11 @@ pub fn large_and_released(store: Store) {
     source.run("INSERT INTO items SELECT n, repeat(md5(n::text), 6) FROM generate_series(1, 50000) n");
     a.wait_for("LOG_BYTES > 10000000 FROM V$SOURCE");
     assert!(a.terminate().success());
+    b.wait_for("STATUS = 'CAPTURING' AND INSTANCE_NAME = 'b' FROM V$SOURCE");
     a.restart();
-    // The new holder has swept, and only what the stream holds is left.
     let listed =
         || cluster.value("SELECT sum(json_array_length(description::json -> 'pieces')) FROM segments");
     wait_until("only listed pieces are left", || cluster.store.pieces().len().to_string() == listed());
-    a.wait_for("STATUS = 'CAPTURING' AND INSTANCE_NAME = 'b' FROM V$SOURCE");
 
     b.sql(&call("STOP", "s"));
     a.sql(&call("START", "s"));

@@ -115,7 +115,8 @@ fn a_failover_to_before_a_streams_start_point_is_a_gap() {
     served.sql("EXEC DBMS_YSTREAM_ADM.CREATE('late');");
     db.server.crash();
     standby.start_again();
-    Database { server: standby, name: db.name.clone(), role: db.role.clone() }.run("SELECT pg_promote()");
+    Database { server: standby.clone(), name: db.name.clone(), role: db.role.clone() }
+        .run("SELECT pg_promote()");
     wait_until("capture has stopped", || source()["STATUS"] == "FAILED");
     assert!(source()["ERROR"].as_str().unwrap().contains("its history is ours only up to"), "{}", source());
 }
