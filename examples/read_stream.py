@@ -43,7 +43,7 @@ class Stream:
                     return  # The connection broke. The line will come again, whole.
                 event = json.loads(line)
                 if event["op"] == "end":
-                    if event["reason"] != "shutdown":
+                    if event["reason"] not in ("shutdown", "unavailable"):
                         sys.exit(f"the stream ended: {event['message']}")
                     return
                 if event["op"] != "heartbeat":

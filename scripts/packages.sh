@@ -61,3 +61,17 @@ need_postgres() {
         "set ROWCAST_TEST_POSTGRES_BIN to the directory of PostgreSQL's initdb"
     export ROWCAST_TEST_POSTGRES_BIN
 }
+
+# conda_bin ENVIRONMENT PACKAGE PROGRAM: prints the directory of a server from conda-forge, which it installs if need be.
+conda_bin() {
+    # Not under the home directory: for root, the server runs as an account that cannot read that.
+    local servers
+    servers=${TMPDIR:-/var/tmp}/rowcast-test-servers-$(id -u)
+    mkdir -p "$servers"
+    [[ -O $servers ]] || fail "$servers belongs to another user" "remove it, or set TMPDIR"
+    if [[ ! -x $servers/$1/bin/$3 ]]; then
+        micromamba create --yes --quiet --prefix "$servers/$1" --override-channels --channel conda-forge "$2" >&2 ||
+            fail "$2 cannot be installed" "install micromamba, and check that it reaches conda-forge"
+    fi
+    echo "$servers/$1/bin"
+}

@@ -2,6 +2,7 @@
 
 mod apply;
 mod capture;
+mod cluster;
 mod count;
 mod growth;
 mod measure;
@@ -48,6 +49,9 @@ struct Options {
         default_value = "backlog,triggers,small-sync,branches,served-branches,transfers,idling"
     )]
     measures: Vec<Measure>,
+    /// The measures of the cluster part
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "backlog,takeover,crowd")]
+    cluster_measures: Vec<cluster::Measure>,
     /// Also measure Rowcast alone on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]
     memory: bool,
@@ -85,6 +89,8 @@ enum Part {
     Manager,
     /// The workloads at ten times their size, which takes half an hour; only when named
     Growth,
+    /// A cluster: W1 on shared storage, takeover, and 1,000 sources
+    Cluster,
 }
 
 fn main() {
@@ -115,6 +121,9 @@ fn main() {
     }
     if is_wanted(Part::Manager) {
         println!("{}\n{}\n", streams::HEADER, sites::manager::run(&plan).0.join("\n"));
+    }
+    if is_wanted(Part::Cluster) {
+        println!("{}\n{}\n", streams::HEADER, cluster::run(&plan, &options.cluster_measures).0.join("\n"));
     }
     if is_wanted(Part::Sites) {
         let measures =

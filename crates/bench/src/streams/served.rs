@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Served {
     process: Child,
+    rowcast: PathBuf,
     pub url: String,
     agent: Agent,
     directory: TempDir,
@@ -37,22 +38,48 @@ impl Served {
              [listen]\nsql = '127.0.0.1:0'\nhttp = '127.0.0.1:0'\n{more}"
         );
         fs::write(&config, text).unwrap();
-        // It must not outlive a benchmark that is killed.
-        let mut command = Command::new("setpriv");
-        command.args(["--pdeathsig", "KILL"]).arg(rowcast).args(["serve", "-c"]).arg(config);
-        let process = command.stderr(File::create(directory.path().join("log")).unwrap()).spawn().unwrap();
+        let process = launch(rowcast, directory.path());
         let agent = Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent =
             agent.timeout_per_read(Some(PATIENCE)).max_idle_age(Duration::from_secs(1)).build().new_agent();
-        let mut served = Self { process, url: String::new(), agent, directory };
+        let mut served = Self { process, rowcast: rowcast.into(), url: String::new(), agent, directory };
+        served.wait_for_address();
+        served
+    }
 
+    /// Asks it to end, and waits for that.
+    pub fn stop(&mut self) {
+        self.signal("TERM");
+        assert!(self.process.wait().unwrap().success());
+    }
+
+    pub fn start_again(&mut self) {
+        self.process = launch(&self.rowcast, self.directory.path());
+        self.wait_for_address();
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("kill")
+                .args(["-s", name, &self.process.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    /// `kind` is `task` for threads, or `fd` for open files.
+    pub fn count_of(&self, kind: &str) -> usize {
+        fs::read_dir(format!("/proc/{}/{kind}", self.process.id())).unwrap().count()
+    }
+
+    fn wait_for_address(&mut self) {
         let address = retry("the server listens", || {
-            assert!(served.process.try_wait().unwrap().is_none(), "the server has ended");
-            let text = fs::read(served.directory.path().join("data/addresses.json")).ok()?;
+            assert!(self.process.try_wait().unwrap().is_none(), "the server has ended");
+            let text = fs::read(self.directory.path().join("data/addresses.json")).ok()?;
             Some(serde_json::from_slice::<Value>(&text).ok()?["http"].as_str()?.to_owned())
         });
-        served.url = format!("http://{address}");
-        served
+        self.url = format!("http://{address}");
     }
 
     pub fn http_port(&self) -> u16 {
@@ -61,8 +88,14 @@ impl Served {
 
     /// The first value of the last statement's first row, or null.
     pub fn sql(&self, text: &str) -> Value {
+        self.sql_on(None, text)
+    }
+
+    pub fn sql_on(&self, source: Option<&str>, text: &str) -> Value {
         let request = self.agent.post(format!("{}/v1/sql", self.url)).header("authorization", AUTHORIZATION);
-        let response = request.content_type("application/json").send(json!({ "sql": text }).to_string());
+        let response = request
+            .content_type("application/json")
+            .send(json!({ "sql": text, "source": source }).to_string());
         let outcome: Value = serde_json::from_reader(response.unwrap().into_body().into_reader()).unwrap();
         assert!(outcome["error"].is_null(), "{}", outcome["error"]);
         outcome["results"].as_array().and_then(|results| results.last()).unwrap()["rows"][0][0].clone()
@@ -124,6 +157,17 @@ impl Served {
         let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
+}
+
+fn launch(rowcast: &Path, directory: &Path) -> Child {
+    // It must not outlive a benchmark that is killed.
+    let mut command = Command::new("setpriv");
+    command
+        .args(["--pdeathsig", "KILL"])
+        .arg(rowcast)
+        .args(["serve", "-c"])
+        .arg(directory.join("rowcast.toml"));
+    command.stderr(File::create(directory.join("log")).unwrap()).spawn().unwrap()
 }
 
 impl Drop for Served {
