@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -63,6 +64,9 @@ pub struct Cluster {
     /// Or why there is none.
     pub(crate) lease: Mutex<Result<Arc<Lease>>>,
     pub(crate) members: Mutex<Vec<Member>>,
+    /// The most progress that the catalog has shown.
+    pub(crate) furthest: AtomicI64,
+    pub(crate) has_gone_back: AtomicBool,
     /// The lease that had each duty, when we last tried for it.
     pub(crate) duties: Mutex<HashMap<String, i64>>,
 }
@@ -81,6 +85,8 @@ impl Cluster {
             watching: pool(settings.replica.as_ref().unwrap_or(&settings.catalog), 1),
             lease: Mutex::new(Err(Error::failed("it has not joined yet"))),
             members: Mutex::default(),
+            furthest: AtomicI64::new(0),
+            has_gone_back: AtomicBool::new(false),
             duties: Mutex::default(),
             settings,
         };

@@ -1,7 +1,8 @@
-//! Who is online, and who has which duty. A duty is held until its holder's lease ends.
+//! Who is online, and who has which duty. A duty is held until its holder's lease ends, or it is handed back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rowcast_capture::StopFlag;
@@ -48,10 +49,18 @@ impl Revisions {
 pub struct Pulse {
     pub revisions: Revisions,
     members: Vec<Member>,
+    handed_back: Vec<String>,
     /// The version of each source's log.
     pub logs: HashMap<String, i64>,
     /// Those that wait for an answer, and the answers to this instance's.
     pub errands: Vec<Errand>,
+}
+
+impl Pulse {
+    /// Grows with every change of a stream, a user or a log.
+    pub fn progress(&self) -> i64 {
+        self.revisions.all + self.logs.values().sum::<i64>()
+    }
 }
 
 impl Cluster {
@@ -71,7 +80,7 @@ impl Cluster {
     /// Keeps the instance online for as long as it reaches both the catalog and the store.
     pub fn stay_until(&self, has_left: &StopFlag) {
         let mut reported = None;
-        while !has_left.is_raised() {
+        while !has_left.is_raised() && !self.has_gone_back.load(Ordering::SeqCst) {
             let began = Instant::now();
             let outcome = match self.lease() {
                 Ok(lease) => self.renew(&lease),
@@ -156,7 +165,11 @@ impl Cluster {
             Error::new(ErrorKind::Exists, format!("another instance is online under the name {name:?}"))
                 .with_fix("give each its own instance under [cluster]")
         })?;
-        *self.lease.lock() = Ok(Arc::new(Lease::new(epoch, until)));
+        let mut held = self.lease.lock();
+        if self.has_gone_back.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        *held = Ok(Arc::new(Lease::new(epoch, until)));
         tracing::info!(instance = name, role = self.role().name(), epoch, "online");
         Ok(())
     }
@@ -164,15 +177,29 @@ impl Cluster {
     /// Also brings `members` up to date.
     pub fn pulse(&self, view: View) -> Result<Pulse> {
         let epoch = self.lease().ok().map(|lease| lease.epoch);
+        let seen = self.furthest.load(Ordering::SeqCst);
         let select = "SELECT json_build_object(
             'revisions', json_build_object('all', revision, 'users', users_revision),
             'members', ARRAY(SELECT to_json(m) FROM (SELECT i.*, epoch FROM instances i LEFT JOIN leases ON instance = name) m ORDER BY name),
+            'handed_back', ARRAY(SELECT name FROM duties WHERE epoch IS NULL),
             'logs', (SELECT coalesce(json_object_agg(source, version), '{}') FROM logs),
             'errands', ARRAY(SELECT to_json(e) FROM errands e WHERE answer IS NULL OR asker = ?1 ORDER BY id))
             FROM cluster";
-        let mut pulse: Pulse =
+        let pulse: Pulse =
             from_json(&self.read(view, |sql| sql.one(select, &[epoch.into()])?.get::<String>(0))?)?;
-        *self.members.lock() = std::mem::take(&mut pulse.members);
+        if pulse.progress() < seen && (view == View::Latest || self.role() == Role::Primary) {
+            return Err(self.note_setback());
+        }
+        self.furthest.fetch_max(pulse.progress(), Ordering::SeqCst);
+        let before = std::mem::replace(&mut *self.members.lock(), pulse.members.clone());
+        // Its duties may have gone to it from another without our seeing that.
+        let has_lost_one = before
+            .iter()
+            .any(|old| old.epoch.is_some() && pulse.members.iter().all(|new| new.epoch != old.epoch));
+        if has_lost_one || !pulse.handed_back.is_empty() {
+            let is_in_doubt = |duty: &String| has_lost_one || pulse.handed_back.contains(duty);
+            self.duties.lock().retain(|duty, holder| Some(*holder) == epoch || !is_in_doubt(duty));
+        }
         Ok(pulse)
     }
 
@@ -193,6 +220,38 @@ impl Cluster {
         )
     }
 
+    /// Lets another primary instance try, and returns whether there is one. The work must be at rest here.
+    pub fn hand_back(&self, duty: &str) -> bool {
+        let is_heir = |member: &Member| {
+            member.name != self.instance() && member.epoch.is_some() && member.role == Role::Primary.name()
+        };
+        let Some(lease) = self.member(is_heir).and(self.lease().ok()) else { return false };
+        self.duties.lock().remove(duty);
+        // If this fails, the next claim finds out who has it.
+        let _ = self.fenced(
+            &lease,
+            "UPDATE duties SET epoch = NULL WHERE name = ?1 AND epoch = ?2",
+            &[duty.into(), lease.epoch.into()],
+        );
+        true
+    }
+
+    /// Goes offline for good, as the catalog has lost commits: its epochs and terms may be given out again.
+    pub fn note_setback(&self) -> Error {
+        let error = Error::gap(
+            "the cluster's catalog has gone back in time, as after a restore or a failover that lost commits",
+        )
+        .with_fix(
+            "stop every instance; bring back the latest catalog, or start a new cluster with snapshots",
+        );
+        if !self.has_gone_back.swap(true, Ordering::SeqCst) {
+            tracing::error!(cause = error.cause, fix = error.fix, "offline for good");
+        }
+        let held = std::mem::replace(&mut *self.lease.lock(), Err(error.clone()));
+        held.iter().for_each(|lease| lease.end());
+        error
+    }
+
     /// The lease under which this instance has the duty. It takes one that is free, unless it is a standby.
     pub fn claim(&self, duty: &str) -> Option<Arc<Lease>> {
         let lease =
@@ -201,7 +260,8 @@ impl Cluster {
         let is_held =
             |epoch: &i64| *epoch == lease.epoch || self.member(|it| it.epoch == Some(*epoch)).is_some();
         let holder = known.filter(is_held).or_else(|| {
-            let claim = "INSERT INTO duties VALUES (?1, ?2) ON CONFLICT DO NOTHING; SELECT epoch FROM duties WHERE name = ?1";
+            let claim = "INSERT INTO duties VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET epoch = ?2 WHERE duties.epoch IS NULL;
+                         SELECT epoch FROM duties WHERE name = ?1";
             // A catalog that is out of reach is reported with the lease.
             let holder = self.pool.read(|sql| sql.one(claim, &[duty.into(), lease.epoch.into()])?.get(0)).ok()?;
             self.duties.lock().insert(duty.into(), holder);

@@ -33,10 +33,12 @@ BEGIN
     END IF;
 END $$;
 
+-- One with no epoch has been handed back.
 CREATE TABLE duties (
     name text PRIMARY KEY,
-    epoch bigint NOT NULL REFERENCES leases ON DELETE CASCADE
+    epoch bigint REFERENCES leases ON DELETE CASCADE
 );
+CREATE INDEX ON duties (epoch);
 
 -- A term is one opening of the log for writing. The version counts the changes of the row and its segments.
 CREATE TABLE logs (

@@ -17,6 +17,8 @@ use crate::{Store, to_json};
 const VERSION: u32 = 1;
 const STUB: &str = ".tiered";
 const DRAFT: &str = "tiered.new";
+/// Says which store has been marked as in use.
+const MARKED: &str = "tiered.store";
 
 #[derive(Serialize, Deserialize)]
 struct Stub {
@@ -45,6 +47,7 @@ impl Tiered {
     /// Moves one segment that was sealed before `time`, and returns whether there was one.
     pub fn move_one(&self, log: &Log, time: UnixMicros) -> Result<bool> {
         let Some(folder) = self.folder(log.id()) else { return Ok(false) };
+        self.mark(&*folder.store)?;
         let segments = log.segments();
         self.sweep(&folder, segments.first().map_or(0, |oldest| oldest.header.sequence))?;
         let failed = |error| Error::io(format_args!("move a segment out of {}", self.locate("")), &error);
@@ -75,6 +78,25 @@ impl Tiered {
     pub fn forget(store: &Arc<dyn Store>, source: &str, log: LogId) -> Result<()> {
         let folder = folder_of(store, source, log);
         folder.remove(store.list(&folder.name)?)
+    }
+
+    /// Makes the source's folder in the store, once, so that a mount that is away is not taken for a new store.
+    fn mark(&self, store: &dyn Store) -> Result<()> {
+        let mark = format!("{}/tiered", self.source);
+        let place = store.locate(&mark).into_bytes();
+        let mut noted = vec![0; place.len()];
+        if self.local.open(MARKED).and_then(|file| file.read_exact_at(&mut noted, 0)).is_ok()
+            && noted == place
+        {
+            return Ok(());
+        }
+        store.put(&mark, format!("{VERSION}\n").into_bytes())?;
+        let note = self
+            .local
+            .create(MARKED)
+            .and_then(|file| file.write_all_at(&place, 0).and_then(|()| file.sync()));
+        note.and_then(|()| self.local.sync_names())
+            .map_err(|error| Error::io(format_args!("write {}", self.locate(MARKED)), &error))
     }
 
     fn folder(&self, log: LogId) -> Option<Folder> {

@@ -44,8 +44,8 @@ pub struct Context {
     pub refusals: Arc<Refusals>,
     /// For warnings.
     pub observer: Arc<dyn Notices>,
-    /// Any other process that writes under this id has lost its right to, and may be thrown off.
-    pub displaces_others: bool,
+    /// In a cluster: whether this is still the one instance that may write under the id. Others may be thrown off.
+    pub lease: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     /// Every wait ends soon after this is raised, with `Error::stopped`.
     pub stop: StopFlag,
 }

@@ -59,7 +59,7 @@ impl Plan {
             directory,
             refusals,
             observer,
-            displaces_others: false,
+            lease: None,
             stop,
         }
     }

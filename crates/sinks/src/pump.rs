@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rowcast_model::{Change, ErrorKind, Event, Position, Result, UnitKind, UnixMicros};
+use rowcast_model::{Change, Error, ErrorKind, Event, Position, Result, UnitKind, UnixMicros};
 
 use crate::shaping::Shaper;
 use crate::{Context, Cursor, Feed, Sink, Stored, Supply, Watcher};
@@ -134,6 +134,9 @@ impl<'a> Pump<'a> {
 
     fn flush(&mut self) -> Result<()> {
         let Some(through) = self.pending.filter(|_| self.may_flush()) else { return Ok(()) };
+        if self.context.lease.as_ref().is_some_and(|is_held| !is_held()) {
+            return Err(Error::stopped());
+        }
         self.sink.flush(through)?;
         (self.pending, self.flushed, self.done) = (None, Some(through), through);
         self.tell_watcher();

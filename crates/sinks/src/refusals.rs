@@ -42,6 +42,7 @@ pub struct Refusals(Option<Mutex<Parked>>);
 struct Parked {
     path: PathBuf,
     count: u64,
+    keep_copy: Option<Box<dyn Fn() -> Result<()> + Send>>,
 }
 
 impl Refusals {
@@ -50,7 +51,14 @@ impl Refusals {
     }
 
     pub fn parking(path: PathBuf) -> Self {
-        Self(Some(Mutex::new(Parked { path, count: 0 })))
+        Self(Some(Mutex::new(Parked { path, count: 0, keep_copy: None })))
+    }
+
+    /// A change counts as parked only once `keep_copy` has put the file in a safer place.
+    pub fn copy_with(&self, keep_copy: impl Fn() -> Result<()> + Send + 'static) {
+        if let Some(parked) = &self.0 {
+            parked.lock().keep_copy = Some(Box::new(keep_copy));
+        }
     }
 
     pub fn parks(&self) -> bool {
@@ -72,7 +80,7 @@ impl Refusals {
         }
         append(&parked.path, &text).map_err(|error| failure(&parked.path, &error))?;
         parked.count += refusals.len() as u64;
-        Ok(())
+        parked.keep_copy.as_ref().map_or(Ok(()), |keep_copy| keep_copy())
     }
 
     /// How many changes are parked, and where.

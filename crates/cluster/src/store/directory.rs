@@ -27,6 +27,11 @@ impl Directory {
                 format!("the store {} is not a directory", self.0.display()),
             )
             .with_fix("make it, or mount it")),
+            Err(_) if self.lacks_top_of(name) => Err(Error::new(
+                ErrorKind::Unreachable,
+                format!("{} lacks what Rowcast put there", self.0.display()),
+            )
+            .with_fix("mount it")),
             Err(error) if error.kind() == io::ErrorKind::NotFound && step != "write" => Ok(None),
             Err(error) => Err(match Error::io(format_args!("{step} {}", path.display()), &error) {
                 // A network file system fails in ways that pass.
@@ -34,6 +39,11 @@ impl Directory {
                 error => error,
             }),
         }
+    }
+
+    /// A mount point with nothing mounted is a directory too, and what is written there is lost from sight.
+    fn lacks_top_of(&self, name: &str) -> bool {
+        name.split_once('/').is_some_and(|(top, rest)| rest.contains('/') && !self.0.join(top).is_dir())
     }
 
     fn make_folder(&self, folder: &Path) -> io::Result<()> {
@@ -58,6 +68,9 @@ impl Store for Directory {
     fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
         let write = |path: &Path| {
             let folder = path.parent().unwrap_or(&self.0);
+            if self.lacks_top_of(name) {
+                return Err(io::ErrorKind::NotFound.into());
+            }
             self.make_folder(folder)?;
             let mut file = File::create(path)?;
             file.write_all(&bytes)?;

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use rowcast_model::{Error, Result};
 
-/// A name is a relative path, with slashes.
+/// A name is a relative path, with slashes. The first object in a top folder must be directly in it: a folder
+/// that is missing after that means that the store is away.
 pub trait Store: Send + Sync {
     /// Durable on return.
     fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()>;
@@ -26,7 +27,9 @@ pub trait Store: Send + Sync {
 /// An `s3://` URL, or a path, which starts at `directory` if it is relative. It does not connect.
 pub fn open(url: &str, directory: &Path) -> Result<Arc<dyn Store>> {
     match url.trim().split_once("://") {
-        Some((scheme, _)) if scheme.eq_ignore_ascii_case("s3") => Ok(Arc::new(s3::Bucket::open(url)?)),
+        Some((scheme, _)) if scheme.eq_ignore_ascii_case("s3") => {
+            Ok(Arc::new(s3::Bucket::open(url, std::env::vars_os())?))
+        }
         None if !url.trim().is_empty() && !url.contains('@') && !url.starts_with("s3:") => {
             Ok(Arc::new(directory::Directory(directory.join(url))))
         }

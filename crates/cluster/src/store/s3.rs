@@ -1,5 +1,6 @@
 //! A bucket of S3, or of a server that speaks its protocol, as a store.
 
+use std::ffi::OsString;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -35,14 +36,14 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn open(url: &str) -> Result<Self> {
+    pub fn open(url: &str, variables: impl Iterator<Item = (OsString, OsString)>) -> Result<Self> {
         let mut given = FORM.split(url, &PARAMETERS)?;
         let name = given.remove("host").ok_or_else(|| FORM.malformed("bucket is missing"))?;
         if given.contains_key("port") {
             return Err(Error::usage("the URL has a port where its bucket belongs")
                 .with_fix("write s3://BUCKET/PREFIX?endpoint=https://HOST:PORT"));
         }
-        let mut builder = AmazonS3Builder::from_env()
+        let mut builder = from_variables(variables, given.contains_key("user"))
             .with_bucket_name(&name)
             .with_config(Key::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT)
             .with_config(Key::Client(ClientConfigKey::ConnectTimeout), CONNECT_TIMEOUT)
@@ -50,7 +51,7 @@ impl Bucket {
         let parts = [
             ("user", Key::AccessKeyId),
             ("password", Key::SecretAccessKey),
-            ("endpoint", Key::Endpoint),
+            ("endpoint", Key::S3Endpoint),
             ("region", Key::Region),
         ];
         for (part, key) in parts {
@@ -59,7 +60,9 @@ impl Bucket {
                 .into_iter()
                 .fold(builder, |builder, value| builder.with_config(key, value));
         }
-        if let Some(endpoint) = builder.get_config_value(&Key::Endpoint) {
+        if let Some(endpoint) =
+            [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key))
+        {
             let is_url =
                 reqwest::Url::parse(&endpoint).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
             if !is_url || endpoint.contains('@') {
@@ -115,6 +118,19 @@ impl Bucket {
     }
 }
 
+/// As the crate's `from_env`, but a session token belongs to the keys beside it.
+fn from_variables(
+    variables: impl Iterator<Item = (OsString, OsString)>,
+    has_own_keys: bool,
+) -> AmazonS3Builder {
+    let settings = variables.filter_map(|(name, value)| {
+        let key: Key =
+            name.to_str().filter(|name| name.starts_with("AWS_"))?.to_ascii_lowercase().parse().ok()?;
+        Some((key, value.into_string().ok()?)).filter(|_| !(has_own_keys && key == Key::Token))
+    });
+    settings.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value))
+}
+
 /// With none, the crate would ask the machine's metadata address, and hang where there is no such thing.
 fn require_credentials(builder: &AmazonS3Builder, chosen: Option<&str>) -> Result<()> {
     let ways = [
@@ -166,5 +182,37 @@ impl Store for Bucket {
 
     fn locate(&self, name: &str) -> String {
         format!("s3://{}/{}", self.name, self.path(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_url_comes_before_the_variables_and_one_of_them_must_have_keys() {
+        let variables = [
+            ("AWS_ENDPOINT_URL_S3", "https://other"),
+            ("AWS_ACCESS_KEY_ID", "theirs"),
+            ("AWS_SESSION_TOKEN", "t"),
+        ];
+        let settings = |url, count| {
+            let bucket = Bucket::open(
+                url,
+                variables.iter().take(count).map(|(name, value)| (name.into(), value.into())),
+            )?;
+            Ok([Key::S3Endpoint, Key::AccessKeyId, Key::Token]
+                .map(|key| bucket.builder.get_config_value(&key).unwrap_or_default())
+                .join(" "))
+        };
+        assert_eq!(
+            settings("s3://ours:secret@b?endpoint=https://own", 3).as_deref(),
+            Ok("https://own ours ")
+        );
+        assert_eq!(settings("s3://b", 3).as_deref(), Ok("https://other theirs t"));
+        assert_eq!(
+            settings("s3://b", 1).map_err(|error: Error| error.cause),
+            Err("the store has no credentials".into())
+        );
     }
 }

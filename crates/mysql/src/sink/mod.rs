@@ -43,7 +43,7 @@ impl Destination for MysqlDestination {
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
         let mut link = Link::open(&self.config, &context.stop)?;
         link.run(&format!("SET {APPLYING} = 1, foreign_key_checks = 0"))?;
-        if context.displaces_others {
+        if context.lease.is_some() {
             link.end_holder(&books::lock_of(&context.id))?;
         }
         books::make(&mut link)?;

@@ -76,7 +76,7 @@ impl Destination for PostgresDestination {
             patience / 2,
             patience * 4
         ))?;
-        if context.displaces_others {
+        if context.lease.is_some() {
             books::displace_others(&mut link, &context.id)?;
         }
         let has_silenced_triggers = match link.execute("SET session_replication_role = replica") {

@@ -15,6 +15,8 @@ pub(super) struct Errands {
     posted: HashMap<i64, (i64, Request)>,
     /// Those of others that a capture thread here has been given.
     running: HashMap<i64, Reply>,
+    /// Kept until they are stored, so that no errand is run twice.
+    answered: HashMap<i64, Result<Answer>>,
 }
 
 impl Errands {
@@ -22,26 +24,25 @@ impl Errands {
         !self.posted.is_empty() || !self.running.is_empty()
     }
 
-    pub fn finished(&mut self) -> Vec<(i64, Result<Answer>)> {
+    pub fn collect_answers(&mut self) {
         let answered = |(id, reply): (&i64, &Reply)| Some((*id, reply.wait(Duration::ZERO)?));
-        let finished = Vec::from_iter(self.running.iter().filter_map(answered));
-        self.running.retain(|id, _| finished.iter().all(|(done, _)| done != id));
-        finished
+        self.answered.extend(self.running.iter().filter_map(answered));
+        self.running.retain(|id, _| !self.answered.contains_key(id));
     }
 
-    /// `listed` was read before the others finished.
+    /// `listed` was read before the answers were collected.
     pub fn exchange(
         &mut self,
         instance: &Instance,
         cluster: &Cluster,
         lease: &Lease,
-        finished: Vec<(i64, Result<Answer>)>,
         mut listed: Vec<rowcast_cluster::Errand>,
     ) -> Result<()> {
-        for (id, answer) in &finished {
+        for (id, answer) in &self.answered {
             cluster.answer_errand(lease, *id, &to_json(answer)?)?;
             listed.retain(|errand| errand.id != *id);
         }
+        self.answered.clear();
         let mut wanted = HashSet::new();
         for errand in listed {
             let source = instance.source(&errand.source).ok().filter(|source| source.is_captured_here());

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use rowcast_cluster::{Cluster, Lease, Role, View, to_json};
+use rowcast_cluster::{Cluster, Lease, Pulse, Role, View, to_json};
 use rowcast_model::Result;
 
 use super::errands::Errands;
@@ -13,7 +13,7 @@ use crate::source::ServedSource;
 const IDLE_PAUSE: Duration = Duration::from_millis(100);
 /// While another instance's log grows, or an errand is under way.
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
-const SAVE_FILES_EVERY: Duration = Duration::from_secs(1);
+const COMPARE_EVERY: Duration = Duration::from_secs(2);
 
 struct Follower<'a> {
     instance: &'a Instance,
@@ -21,14 +21,18 @@ struct Follower<'a> {
     errands: Errands,
     /// What was last said of each source, and under "" of this instance, and under which lease.
     told: HashMap<&'a str, (i64, String)>,
-    files_saved_at: Instant,
+    /// When a standby last compared its replica with the primary, and how far that was.
+    primary: (Instant, i64),
+    is_replica_behind: bool,
 }
 
 pub(crate) fn follow(instance: &Instance) {
     let Some(cluster) = &instance.cluster else { return };
     let (errands, told) = Default::default();
-    let (mut follower, mut last_failure) =
-        (Follower { instance, cluster, errands, told, files_saved_at: Instant::now() }, None);
+    let (mut follower, mut last_failure) = (
+        Follower { instance, cluster, errands, told, primary: (Instant::now(), 0), is_replica_behind: false },
+        None,
+    );
     while !instance.stop.is_raised() {
         let outcome = follower.take_turn();
         let pause = if outcome == Ok(true) { BUSY_PAUSE } else { IDLE_PAUSE };
@@ -52,12 +56,7 @@ impl<'a> Follower<'a> {
     /// opposite order, and whoever gets an answer finds its effects.
     fn take_turn(&mut self) -> Result<bool> {
         let (instance, cluster) = (self.instance, self.cluster);
-        let (pulse, view) = match cluster.pulse(View::Watched) {
-            Err(_) if cluster.role() == Role::Standby && cluster.lease().is_ok() => {
-                (cluster.pulse(View::Latest)?, View::Latest)
-            }
-            pulse => (pulse?, View::Watched),
-        };
+        let (pulse, view) = self.pulse()?;
         instance.refresh_to(cluster, pulse.revisions, view).map(drop)?;
         let mut has_grown = false;
         for source in &instance.sources {
@@ -70,13 +69,13 @@ impl<'a> Follower<'a> {
             }
         }
         let Ok(lease) = cluster.lease() else { return Ok(has_grown) };
-        let finished = self.errands.finished();
+        self.errands.collect_answers();
         instance.sources.iter().try_for_each(|source| self.tell_status(&lease, source))?;
-        self.errands.exchange(instance, cluster, &lease, finished, pulse.errands)?;
+        self.errands.exchange(instance, cluster, &lease, pulse.errands)?;
         if let Some(activity) = instance.activity() {
             self.tell("", &lease, to_json(&activity)?, |text| cluster.tell_activity(&lease, text))?;
         }
-        self.save_files_of_sinks()?;
+
         Ok(has_grown || self.errands.is_busy())
     }
 
@@ -101,14 +100,26 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    fn save_files_of_sinks(&mut self) -> Result<()> {
-        if self.files_saved_at.elapsed() < SAVE_FILES_EVERY {
-            return Ok(());
+    /// A standby looks at the primary now and then, and stays with it while its replica is down or stuck.
+    fn pulse(&mut self) -> Result<(Pulse, View)> {
+        let (cluster, watched) = (self.cluster, self.cluster.pulse(View::Watched));
+        if cluster.role() == Role::Primary || cluster.lease().is_err() {
+            return Ok((watched?, View::Watched));
         }
-        self.files_saved_at = Instant::now();
-        self.instance.sinks.iter().try_for_each(|sink| {
-            let lease = sink.lease.lock().clone().filter(|lease| lease.is_valid());
-            lease.map_or(Ok(()), |lease| sink.save_files(self.cluster, &lease))
-        })
+        let (compared_at, progress) = self.primary;
+        if compared_at.elapsed() >= COMPARE_EVERY {
+            let is_behind = !watched.as_ref().is_ok_and(|pulse| pulse.progress() >= progress);
+            if is_behind && !self.is_replica_behind {
+                tracing::warn!(
+                    "the catalog's replica is down or behind, so this standby watches the primary"
+                );
+            }
+            (self.is_replica_behind, self.primary) =
+                (is_behind, (Instant::now(), cluster.pulse(View::Latest)?.progress()));
+        }
+        match watched {
+            Ok(pulse) if !self.is_replica_behind => Ok((pulse, View::Watched)),
+            _ => Ok((cluster.pulse(View::Latest)?, View::Latest)),
+        }
     }
 }

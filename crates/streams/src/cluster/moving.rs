@@ -14,7 +14,7 @@ use rowcast_model::{Error, ErrorKind, Result};
 
 use crate::catalog::{Catalog, CatalogFile, copy_filter, insert_record, read_accounts, read_streams};
 use crate::procedures::require_room;
-use crate::sinks::{SHARED_FILES, folder_of};
+use crate::sinks::{SHARED_FILES, folder_of, read_shared_file};
 use crate::source::open_stored;
 use crate::{InstanceSettings, users};
 
@@ -143,11 +143,7 @@ fn copy_files_of_sinks(settings: &InstanceSettings, sql: &mut dyn Sql) -> Result
     for folder in settings.sinks.iter().map(|sink| folder_of(&sink.name)) {
         for name in SHARED_FILES {
             let path = settings.data_dir.join(&folder).join(name);
-            match fs::read(&path) {
-                Ok(content) => Cluster::move_file_in(sql, &folder, name, &content)?,
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                Err(error) => return Err(Error::io(format_args!("read {}", path.display()), &error)),
-            }
+            Cluster::move_file_in(sql, &folder, name, &read_shared_file(&path)?)?;
         }
     }
     Ok(())

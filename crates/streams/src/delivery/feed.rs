@@ -151,6 +151,10 @@ impl Feed for StreamFeed<'_> {
 
     /// Also just after a stop, so that what was delivered is not sent again.
     fn acknowledge(&mut self, position: Position) -> Result<()> {
+        if let Some((cluster, sink)) = self.instance.cluster.as_ref().zip(self.instance.sink_of(&self.stream))
+        {
+            sink.save_files(cluster)?;
+        }
         if position <= self.checkpoint() {
             return Ok(());
         }

@@ -36,7 +36,12 @@ impl Instance {
         let named = resolve(caller, &naming, tables, "")?;
         let is_afresh = {
             let state = stream.state.lock();
-            self.check(SNAPSHOT, &state)?;
+            // No instance can be serving one that is broken.
+            if state.broken(log.id()).is_some() {
+                state.require(SNAPSHOT.0, SNAPSHOT.1)?
+            } else {
+                self.check(SNAPSHOT, &state)?
+            }
             state.broken(log.id()).is_some() || state.damage().is_some()
         };
         if is_afresh && named.listed_tables().next().is_some() {
@@ -95,7 +100,9 @@ impl Instance {
 
     fn restart(&self, source: &ServedSource, stream: &Stream, start: Position) -> Result<Finding> {
         let mut state = stream.state.lock();
-        self.require_own(SNAPSHOT.0, &state)?;
+        if state.broken(start.log).is_none() {
+            self.require_own(SNAPSHOT.0, &state)?;
+        }
         let record = StreamRecord { start, applied: None, failure: None, ..state.record.clone() };
         let record = self.catalog.restart_stream(&record, &|sql| source.require_kept(sql, start))?;
         (state.record, state.acknowledged, state.applied_whole, state.damage) =

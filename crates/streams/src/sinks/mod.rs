@@ -13,7 +13,7 @@ use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_sinks::Refusals;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::shared_files::{SHARED_FILES, folder_of};
+pub(crate) use self::shared_files::{SHARED_FILES, folder_of, read_shared_file};
 pub(crate) use self::worker::Worker;
 use crate::stream::Stream;
 use crate::{Instance, SinkSettings, StreamState};

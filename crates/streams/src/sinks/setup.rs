@@ -9,6 +9,7 @@ use rowcast_model::{Audience, Error, ErrorKind, Filter, Result, Scn};
 use serde::{Deserialize, Serialize};
 
 use super::ServedSink;
+use super::shared_files::SET_UP_NOTE;
 use crate::stream::Stream;
 use crate::{ADMIN, Caller, Instance, StreamState, User, Warnings};
 
@@ -26,7 +27,7 @@ struct Note {
 impl Instance {
     /// A new stream with no snapshot begins at `since`, so that it misses nothing while it is being made.
     pub(super) fn set_up_sink(&self, sink: &ServedSink, since: Scn) -> Result<(Arc<Stream>, Warnings)> {
-        let (settings, path) = (&sink.settings, sink.directory.join("stream.json"));
+        let (settings, path) = (&sink.settings, sink.directory.join(SET_UP_NOTE));
         let caller = self.caller(User::admin(), Some(&settings.source))?;
         let stream = self.stream_for(sink, &caller, since)?;
         let naming = self.source(&settings.source)?.origin()?.naming;
@@ -55,7 +56,7 @@ impl Instance {
 
     fn stream_for(&self, sink: &ServedSink, caller: &Caller, since: Scn) -> Result<Arc<Stream>> {
         let (name, source) = (&sink.settings.stream, self.source(&sink.settings.source)?);
-        self.refresh().map(drop)?;
+        self.refresh_for(name)?;
         if !self.streams.read().contains_key(name) {
             source.require_connected()?;
             let start = (!sink.settings.snapshot).then_some(since.max(source.oldest()?.scn).0 as i64);

@@ -28,6 +28,11 @@ pub(crate) struct Worker {
 impl Worker {
     pub fn new(instance: Arc<Instance>, sink: Arc<ServedSink>) -> Result<Self> {
         let since = instance.source(&sink.settings.source)?.status.lock().head_at_start;
+        if let Some(cluster) = instance.cluster.clone() {
+            let parker = Arc::downgrade(&sink);
+            sink.refusals
+                .copy_with(move || parker.upgrade().map_or(Ok(()), |sink| sink.save_files(&cluster)));
+        }
         Ok(Self { instance, sink, since })
     }
 
@@ -71,16 +76,18 @@ impl Worker {
 
     fn set_up(&self, lease: Option<&Arc<Lease>>, stop: &StopFlag) -> Option<Arc<Stream>> {
         let (mut backoff, shared) = (Backoff::default(), self.instance.cluster.as_ref().zip(lease));
-        let attempt = || {
-            let Some((cluster, lease)) = shared else {
-                return self.instance.set_up_sink(&self.sink, self.since);
-            };
+        let mut since = self.since;
+        let mut attempt = || {
+            let Some((cluster, lease)) = shared else { return self.instance.set_up_sink(&self.sink, since) };
             if self.sink.lease.lock().is_none() {
-                self.sink.fetch_files(cluster)?;
+                // If its stream has been dropped, a new one must not begin where that had long been.
+                if self.sink.fetch_files(cluster)? {
+                    since = self.instance.source(&self.sink.settings.source)?.log()?.head().scn;
+                }
                 *self.sink.lease.lock() = Some(lease.clone());
             }
-            let done = self.instance.set_up_sink(&self.sink, self.since)?;
-            self.sink.save_files(cluster, lease).map(|()| done)
+            let done = self.instance.set_up_sink(&self.sink, since)?;
+            self.sink.save_files(cluster).map(|()| done)
         };
         while !stop.is_raised() && !self.instance.stop.is_raised() {
             match attempt() {
@@ -117,7 +124,7 @@ impl Worker {
                 sink.clone(),
                 feed.stop_flag(),
             );
-            context.displaces_others = self.instance.cluster.is_some();
+            context.lease = sink.lease.lock().clone().map(|lease| Arc::new(move || lease.is_valid()) as _);
             Delivery::new(&settings.plan, &context)?.run(&mut feed, &mut &**sink)
         };
         let panicked = |_| {

@@ -76,6 +76,8 @@ impl LogFiles {
         if let Some(((shared, lease), cluster)) =
             source.shared.as_ref().zip(lease).zip(instance.cluster.as_ref())
         {
+            // Or the snapshot of a stream that we have yet to learn of would be taken for that of a dropped one.
+            instance.refresh().map(drop)?;
             let writer = shared.take_over(&lease, &self.data_dir, options, pool)?;
             return instance.show_shared(cluster, source).map(|()| writer);
         }

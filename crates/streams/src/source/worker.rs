@@ -22,6 +22,10 @@ const FAILED_DELAY: Duration = Duration::from_secs(10);
 /// What a full disk takes from `retain` at a time, unless a quarter of the log is more.
 const FULL_DISK_RELEASE_BYTES: u64 = 256 << 20;
 
+/// In a cluster, how long an instance tries before it lets another,
+const OWN_TRIES_FOR: Duration = Duration::from_secs(10);
+/// and how long it leaves them to take the source.
+const OTHERS_FIRST_FOR: Duration = Duration::from_secs(1);
 const CLAIM_EVERY: Duration = Duration::from_millis(200);
 /// The pieces that a cluster releases leave the store a little later.
 const FULL_STORE_DELAY: Duration = Duration::from_secs(7);
@@ -35,6 +39,7 @@ pub(crate) struct Worker {
     /// The last failure that was logged, until a connection has lasted.
     reported: Option<String>,
     disk_full_since: Option<Instant>,
+    failing_since: Option<Instant>,
 }
 
 impl Worker {
@@ -42,7 +47,16 @@ impl Worker {
     pub fn new(instance: Arc<Instance>, source: Arc<ServedSource>, data_dir: &Path, pool: Pool) -> Self {
         let files = LogFiles::new(data_dir, pool);
         let (capture, backoff, reported, disk_full_since) = Default::default();
-        let mut worker = Self { instance, source, files, capture, backoff, reported, disk_full_since };
+        let mut worker = Self {
+            instance,
+            source,
+            files,
+            capture,
+            backoff,
+            reported,
+            disk_full_since,
+            failing_since: None,
+        };
         if worker.source.shared.is_none()
             && let Err(error) = worker.open_log()
         {
@@ -72,6 +86,7 @@ impl Worker {
                 ErrorKind::DiskFull if self.make_room_on_disk() => {
                     self.source.shared.as_ref().map_or(Duration::ZERO, |_| FULL_STORE_DELAY)
                 }
+                ErrorKind::DiskFull | ErrorKind::Unreachable if self.hand_back() => continue,
                 ErrorKind::DiskFull | ErrorKind::Unreachable | ErrorKind::Busy => self.backoff.next_delay(),
                 _ => FAILED_DELAY,
             };
@@ -83,20 +98,40 @@ impl Worker {
         self.source.status_changed.notify_all();
     }
 
+    fn duty(&self) -> String {
+        format!("source {}", self.source.name())
+    }
+
+    /// The trouble may be this machine's alone.
+    fn hand_back(&mut self) -> bool {
+        let Some((cluster, shared)) = self.instance.cluster.as_ref().zip(self.source.shared.as_ref()) else {
+            return false;
+        };
+        if self.failing_since.get_or_insert_with(Instant::now).elapsed() < OWN_TRIES_FOR
+            || !cluster.hand_back(&self.duty())
+        {
+            return false;
+        }
+        shared.stop_writing();
+        let mut status = self.source.status.lock();
+        (self.capture, status.written, status.lease) = (None, None, None);
+        drop(status);
+        self.instance.stop.sleep(OTHERS_FIRST_FOR);
+        true
+    }
+
     /// In a cluster, whether this instance is the one to capture. It drops a writer that is no longer of use.
     fn has_duty(&mut self) -> bool {
         let Some((cluster, shared)) = self.instance.cluster.as_ref().zip(self.source.shared.as_ref()) else {
             return true;
         };
-        let lease = cluster
-            .claim(&format!("source {}", self.source.name()))
-            .filter(|_| !self.instance.stop.is_raised());
+        let lease = cluster.claim(&self.duty()).filter(|_| !self.instance.stop.is_raised());
         let mut status = self.source.status.lock();
         let is_same = status.lease.as_ref().map(|held| held.epoch) == lease.as_ref().map(|lease| lease.epoch);
         if !is_same {
             status.captured_by = lease.as_ref().map(|_| cluster.instance().into());
             (status.state, status.error, status.is_connected, status.reset_wanted) = Default::default();
-            (self.backoff, self.reported) = Default::default();
+            (self.backoff, self.failing_since) = Default::default();
         }
         if !is_same || !shared.is_writable() {
             (self.capture, status.written) = (None, None);
@@ -136,7 +171,7 @@ impl Worker {
         let mut pilot = ServerPilot::new(&self.instance, &self.source);
         let outcome = run_session(&*self.source.settings.source, capture, &mut pilot);
         if pilot.connected_at.is_some_and(|at| at.elapsed() > Backoff::LONGEST) {
-            (self.backoff, self.reported, self.disk_full_since) = Default::default();
+            (self.backoff, self.reported, self.disk_full_since, self.failing_since) = Default::default();
         }
         outcome
     }
@@ -210,8 +245,13 @@ impl Worker {
 
     /// Returns whether any was made. All sources share the disk, so each gives up some `retain`.
     fn make_room_on_disk(&mut self) -> bool {
-        // A write to the store that fails ends the writer, and only a writer may release.
         let is_shared = self.source.shared.is_some();
+        if let Some(shared) = self.source.shared.as_ref().filter(|shared| shared.is_writable()) {
+            // It is our own disk that is full, which has only the writer's scratch files to give.
+            shared.stop_writing();
+            return false;
+        }
+        // A write to the store that fails ends the writer, and only a writer may release.
         if is_shared && !(self.has_duty() && (self.capture.is_some() || self.open_log().is_ok())) {
             return false;
         }

@@ -48,6 +48,7 @@ impl Store {
                 let point = home.path().join("mount");
                 let link =
                     StoreLink::Mount { _home: home, point: point.clone(), target: directory.path().into() };
+                fs::create_dir(&point).unwrap();
                 link.set_down(false);
                 (link, point.display().to_string())
             }
@@ -67,7 +68,7 @@ impl Store {
             }
             Self::S3(server) => server.objects(),
         };
-        names.retain(|name| !name.ends_with("/cluster"));
+        names.retain(|name| !name.ends_with("/cluster") && !name.ends_with("/tiered"));
         names.sort();
         names
     }
@@ -81,8 +82,14 @@ pub fn files_in(directory: &Path) -> Vec<PathBuf> {
 impl StoreLink {
     pub fn set_down(&self, is_down: bool) {
         match self {
-            Self::Mount { point, .. } if is_down => fs::remove_file(point).unwrap(),
-            Self::Mount { point, target, .. } => std::os::unix::fs::symlink(target, point).unwrap(),
+            // With nothing mounted, the point is an empty directory.
+            Self::Mount { point, .. } if is_down => {
+                fs::remove_file(point).and_then(|()| fs::create_dir(point)).unwrap()
+            }
+            Self::Mount { point, target, .. } => {
+                fs::remove_dir(point).expect("nothing was written to the bare mount point");
+                std::os::unix::fs::symlink(target, point).unwrap();
+            }
             Self::Network(proxy) => proxy.set_down(is_down),
         }
     }

@@ -1,6 +1,7 @@
 //! Instances that share a catalog and a store, and a single instance's use of a store.
 
 mod faults;
+mod handover;
 mod harness;
 mod mistakes;
 mod moving;

@@ -70,6 +70,7 @@ fn a_gap_shows_everywhere_and_any_instance_can_reset_the_source() {
     let (source, cluster) = (shop(), Cluster::new(PATIENT));
     let [a, b] = cluster.start(["a", "b"], &source.url(), "");
     b.start_stream("s");
+    a.start_stream("other");
     assert_says(b.sql_error("EXEC DBMS_YSTREAM_ADM.RESET_SOURCE();"), &["no gap"]);
     b.sql("ALTER TABLE items ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS");
     assert!(source.database().is_true("relreplident = 'f' FROM pg_class WHERE relname = 'items'"));
@@ -90,7 +91,7 @@ fn a_gap_shows_everywhere_and_any_instance_can_reset_the_source() {
     assert_says(b.open("s", "").last().unwrap().to_string(), &["has been dropped", "source reset shop"]);
 
     b.sql("EXEC DBMS_YSTREAM_ADM.RESET_SOURCE();");
-    assert_eq!(ids(&b.read_all("s"), "read"), [1]);
+    assert_eq!([ids(&b.read_all("s"), "read"), ids(&a.read_all("other"), "read")], [[1], [1]]);
     wait_until("the old log has gone", || cluster.store.pieces().iter().all(|piece| !old.contains(piece)));
 }
 

@@ -53,9 +53,12 @@ fn a_standby_serves_streams_and_changes_nothing_else() {
         assert_eq!(member.sql(shown), [json!({ "STATUS": "STOPPED", "APPLIED_POSITION": position })]);
     }
     standby.sql(&call("START", "s"));
-    replica.server.crash();
     add(&source, 2);
     assert_eq!(ids(&standby.read_all("s"), "insert"), [2]);
+    assert!(standby.log_text().contains("replica is down or behind"));
+    replica.server.crash();
+    add(&source, 3);
+    assert_eq!(ids(&standby.read_all("s"), "insert"), [2, 3]);
 
     assert!(primary.terminate().success());
     assert_says(

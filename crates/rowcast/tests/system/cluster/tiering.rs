@@ -41,6 +41,7 @@ pub fn tiered_read_and_released(store: Store) {
     served.sql("SELECT CURRENT_SCN FROM V$DATABASE");
     let refusal = served.open_as("admin", crate::support::server::ADMIN_PASSWORD, "s", "").err().unwrap();
     assert_eq!(refusal.status, 503, "{refusal:?}");
+    wait_until("a move has failed", || served.log_text().contains("upkeep of a store failed"));
     link.set_down(false);
 
     let events = served.read_all("s");
