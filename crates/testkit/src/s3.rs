@@ -49,10 +49,10 @@ impl S3Server {
             "filer.port.grpc",
         ];
         weed.args(others.map(|name| format!("-{name}={}", free_port())));
-        // The first object also waits for the volumes to be made.
+        // Some of the first objects wait many seconds for their volumes to be made.
         daemon.boot(weed, || {
             server.request("PUT", "");
-            server.request("PUT", "/ready").is_some()
+            (0..16).all(|number| server.request("PUT", &format!("/ready/{number}")).is_some())
         });
         server
     }
