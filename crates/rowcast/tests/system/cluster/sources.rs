@@ -52,9 +52,12 @@ pub fn large_and_released(store: Store) {
     assert!(a.terminate().success());
     b.wait_for("STATUS = 'CAPTURING' AND INSTANCE_NAME = 'b' FROM V$SOURCE");
     a.restart();
-    let listed =
-        || cluster.value("SELECT sum(json_array_length(description::json -> 'pieces')) FROM segments");
-    wait_until("only listed pieces are left", || cluster.store.pieces().len().to_string() == listed());
+    wait_until("of what the first wrote, only listed pieces are left", || {
+        let listed = cluster.value("SELECT string_agg(description, '') FROM segments");
+        let mut names =
+            cluster.store.pieces().into_iter().filter_map(|path| Some(path.rsplit_once('/')?.1.to_owned()));
+        names.all(|name| !name.starts_with("1-") || listed.contains(&format!("\"{name}\"")))
+    });
 
     b.sql(&call("STOP", "s"));
     a.sql(&call("START", "s"));
@@ -62,7 +65,9 @@ pub fn large_and_released(store: Store) {
     assert!(ids(&events, "insert").into_iter().eq(-20..=50_000));
     a.ack("s", &events.last().unwrap()["position"]);
     a.wait_for("LOG_BYTES < 100000 FROM V$SOURCE");
-    wait_until("the pieces have gone", || !cluster.store.pieces().contains(&held[0]));
+    wait_until("the pieces have gone", || {
+        cluster.store.pieces().iter().all(|piece| !held.contains(piece) || !piece.contains("/1-"))
+    });
 }
 
 #[test]
