@@ -3,11 +3,14 @@
 //! A stub takes each one's place. The pieces are durable before the stub has its name, and that before the
 //! segment goes. So a crash leaves the segment, a whole stub, or both.
 
+#[cfg(test)]
+mod power;
+
 use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rowcast_log::{Directory, Log, SEGMENT_HEADER_BYTES, Storage, StoredFile, segment_name};
+use rowcast_log::{Log, SEGMENT_HEADER_BYTES, Storage, StoredFile, segment_name};
 use rowcast_model::{Error, LogId, Result, UnixMicros};
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +33,7 @@ struct Stub {
 }
 
 pub struct Tiered {
-    local: Directory,
+    local: Arc<dyn Storage>,
     store: Option<Arc<dyn Store>>,
     source: String,
     /// Held while a segment gives way to its stub, or goes.
@@ -40,7 +43,7 @@ pub struct Tiered {
 }
 
 impl Tiered {
-    pub fn new(local: Directory, store: Option<Arc<dyn Store>>, source: &str) -> Self {
+    pub fn new(local: Arc<dyn Storage>, store: Option<Arc<dyn Store>>, source: &str) -> Self {
         Self { local, store, source: source.into(), changing: Mutex::default(), swept_from: Mutex::default() }
     }
 

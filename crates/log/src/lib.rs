@@ -12,6 +12,8 @@
 mod batch;
 mod checkpoint;
 mod exclusions;
+#[cfg(any(test, feature = "faulty"))]
+pub mod faulty;
 mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -39,6 +41,6 @@ pub use reader::Reader;
 pub use segment::{HEADER_BYTES as SEGMENT_HEADER_BYTES, name as segment_name, sequence_of};
 pub use shape::Shape;
 pub use spilling::{Pool, Spilled};
-pub use storage::{Directory, Scratch, Storage, StoredFile};
+pub use storage::{Directory, Scratch, Storage, StoredFile, sync_with_ancestors};
 pub use transaction::{Savepoint, Transaction};
 pub use writer::Writer;

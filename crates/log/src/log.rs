@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use rowcast_model::{Error, LogId, Position, Result, Scn, UnitId, UnixMicros};
+use rowcast_model::{LogId, Position, Result, Scn, UnitId, UnixMicros};
 use serde::{Deserialize, Serialize};
 
 use crate::segment::{self, Header, Index};
@@ -49,6 +49,8 @@ pub struct SegmentInfo {
 pub(crate) struct Published {
     /// Oldest first. The last is still being written.
     pub segments: VecDeque<SegmentInfo>,
+    /// A released segment that may still be on disk.
+    pub unremoved: Option<u64>,
     pub last_index: Index,
     pub head: UnitId,
     pub last_unit: UnitId,
@@ -174,22 +176,29 @@ impl Log {
     /// Removes the sealed segments that hold nothing after `position`.
     pub fn release(&self, position: Position) -> Result<()> {
         loop {
+            self.remove_released()?;
             let next = self.0.published.lock().segments.get(1).map(|next| next.header);
             let next = next.map(|next| (next.sequence, Position::end_of(self.id(), next.after)));
             let Some((next, end)) = next.filter(|(_, end)| *end <= position) else { return Ok(()) };
             self.0.storage.retire(next - 1, end)?;
-            self.0.published.lock().begin_at(next);
-            // One at a time and oldest first, so that no crash leaves a hole.
-            recovery::remove(&*self.0.storage, &segment::name(next - 1))?;
-            self.0.sync_names()?;
+            let mut published = self.0.published.lock();
+            published.begin_at(next);
+            published.unremoved = Some(next - 1);
         }
+    }
+
+    /// One at a time and oldest first, so that no crash or failure leaves a hole.
+    fn remove_released(&self) -> Result<()> {
+        let Some(sequence) = self.0.published.lock().unremoved else { return Ok(()) };
+        recovery::remove(&*self.0.storage, &segment::name(sequence))?;
+        self.0.sync_names()?;
+        self.0.published.lock().unremoved = None;
+        Ok(())
     }
 }
 
 impl Shared {
     pub fn sync_names(&self) -> Result<()> {
-        self.storage
-            .sync_names()
-            .map_err(|error| Error::io(format_args!("sync {}", self.storage.locate("")), &error))
+        recovery::sync_names(&*self.storage)
     }
 }

@@ -3,6 +3,8 @@
 //! A segment is sealed and fsynced before the next is made, so only the last can be torn. If that
 //! holds no checkpoint, nothing in it was committed, and the one before becomes the last again.
 
+use std::ops::Range;
+
 use rowcast_model::{Error, ErrorKind, Result};
 
 use crate::Storage;
@@ -34,8 +36,28 @@ pub fn tidy(storage: &dyn Storage) -> Result<Vec<u64>> {
     Ok(sequences)
 }
 
+/// One that is gone already is no error.
 pub fn remove(storage: &dyn Storage, name: &str) -> Result<()> {
-    storage.remove(name).map_err(|error| Error::io(format_args!("remove {}", storage.locate(name)), &error))
+    match storage.remove(name) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(Error::io(format_args!("remove {}", storage.locate(name)), &error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn sync_names(storage: &dyn Storage) -> Result<()> {
+    storage.sync_names().map_err(|error| Error::io(format_args!("sync {}", storage.locate("")), &error))
+}
+
+/// After a failed fsync, Linux keeps the bytes to be read and never writes them, even for the next process.
+fn write_again(file: &LogFile, range: Range<u64>) -> Result<()> {
+    let mut block = Vec::new();
+    range.clone().step_by(frame::BLOCK_BYTES).try_for_each(|offset| {
+        block.resize((range.end - offset).min(frame::BLOCK_BYTES as u64) as usize, 0);
+        file.read(&mut block, offset)?;
+        file.write(&block, offset)
+    })
 }
 
 /// Cuts the log back to its last checkpoint, which is at or past `synced`. With `cut_at_synced` it
@@ -52,7 +74,10 @@ pub fn find_tail(
         let promised = if sequence == synced.sequence { synced.offset } else { 0 };
         let limit = if cut_at_synced { promised } else { u64::MAX };
         if let Some(tail) = scan(file, sequence, promised, limit)? {
+            // A later segment must be gone for good before this one loses its seal.
+            sync_names(storage)?;
             tail.file.truncate(tail.end)?;
+            write_again(&tail.file, promised..tail.end)?;
             tail.file.sync()?;
             return Ok(Some(tail));
         }

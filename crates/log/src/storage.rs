@@ -75,17 +75,12 @@ pub struct Directory {
 impl Directory {
     pub fn lock(path: &Path) -> Result<Self> {
         let failed = |error| Error::io(format_args!("use the directory {}", path.display()), &error);
-        let is_new = !path.exists();
         let mut builder = fs::DirBuilder::new();
         // The log holds the source's rows, so it is for this user alone.
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(path).map_err(failed)?;
-        if is_new {
-            let path = path.canonicalize().map_err(failed)?;
-            // An ancestor that we may not read was not made by us.
-            path.ancestors().skip(1).take_while(|parent| sync_directory(parent).is_ok()).for_each(drop);
-        }
+        sync_with_ancestors(path).map_err(failed)?;
         let lock = File::create(path.join("lock")).map_err(failed)?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
@@ -110,6 +105,21 @@ impl Directory {
 
 fn sync_directory(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Makes the names in a directory durable, and the way to it, which a run that was killed may have made.
+pub fn sync_with_ancestors(directory: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    sync_directory(directory)?;
+    match directory.canonicalize()?.ancestors().skip(1).try_for_each(sync_directory) {
+        // An ancestor that we may not read, or that cannot be synced at all, was not made by us.
+        Err(error)
+            if matches!(error.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported) =>
+        {
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 impl Storage for Directory {

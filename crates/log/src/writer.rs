@@ -113,7 +113,6 @@ impl Writer {
             followed_exclusions,
         };
         if writer.segment.has_checkpoint {
-            writer.shared.sync_names()?;
             writer.publish()?;
         } else {
             writer.checkpoint()?;
@@ -135,7 +134,6 @@ impl Writer {
         let storage = &*self.shared.storage;
         let tail = recovery::find_tail(storage, &mut recovery::tidy(storage)?, self.synced, true)?;
         let tail = tail.ok_or_else(|| Error::gap("the change log has lost all its segments"))?;
-        self.shared.sync_names()?;
         (self.segment, self.state) = OpenSegment::resume(tail);
         self.block.clear();
         self.is_dirty = false;

@@ -24,6 +24,8 @@ impl Cursor {
         let failed = |error| Error::io(format_args!("read {}", path.display()), &error);
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(path).map_err(failed)?;
+        // A run that was killed may have left it unsynced, and the log is released by what it says.
+        file.sync_data().and_then(|()| crate::disk::sync_directory_of(path)).map_err(failed)?;
         let mut bytes = Vec::new();
         (&file).take(256).read_to_end(&mut bytes).map_err(failed)?;
         let text = String::from_utf8_lossy(&bytes);

@@ -25,7 +25,7 @@ mod stdout;
 pub use contract::{Context, Deletes, Destination, Sink, Stored};
 pub use cursor::Cursor;
 pub use delivery::{Delivery, Plan, Watcher};
-pub use disk::replace_file;
+pub use disk::{make_directory, replace_file};
 pub use feed::{Feed, Supply};
 pub use file::FileDestination;
 pub use options::Options;

@@ -2,8 +2,8 @@
 
 use rowcast_model::{ErrorKind, Table};
 
-use super::faulty::Faulty;
 use super::{SMALL, commit, insert, open, rows, shape};
+use crate::faulty::Faulty;
 use crate::frame::LogFile;
 
 #[test]

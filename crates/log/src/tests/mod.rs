@@ -1,5 +1,5 @@
-mod faulty;
 mod malformed;
+mod power;
 mod recovery;
 mod transactions;
 

@@ -1,83 +1,8 @@
 use rowcast_model::ErrorKind;
 
-use super::faulty::Faulty;
 use super::*;
 use crate::Directory;
-
-const UNITS: usize = 14;
-
-/// Commits the units from the log's own count on, noting the count with each, as a source notes its
-/// resume point. Sets `synced` to the count that `sync` has promised.
-fn workload(writer: &mut Writer, synced: &mut usize) -> Result<()> {
-    let shape = shape(writer, "t");
-    for unit in count(writer)..UNITS {
-        let mut transaction = writer.begin();
-        // One is copied from its spill file, and one is large enough to be adopted.
-        let padding = [(4, 400 << 10), (9, 2200 << 10)]
-            .iter()
-            .find(|(at, _)| *at == unit)
-            .map_or(900, |(_, size)| *size);
-        insert(&mut transaction, &shape, &format!("{unit}a"), padding)?;
-        insert(&mut transaction, &shape, &format!("{unit}b"), padding)?;
-        commit(writer, transaction)?;
-        writer.set_note("count", Some((unit + 1).to_string()));
-        if unit % 3 != 2 {
-            writer.sync()?;
-            *synced = unit + 1;
-        }
-    }
-    Ok(())
-}
-
-fn count(writer: &Writer) -> usize {
-    writer.note("count").map_or(0, |count| count.parse().unwrap())
-}
-
-fn assert_whole(writer: &Writer, at_least: usize) {
-    assert!(count(writer) >= at_least, "{} units are left of {at_least} that were synced", count(writer));
-    let expected: Vec<_> =
-        (0..count(writer)).flat_map(|unit| [format!("t:{unit}a"), format!("t:{unit}b")]).collect();
-    assert_eq!(rows(&writer.log()).unwrap(), expected);
-}
-
-fn finish(mut writer: Writer) {
-    workload(&mut writer, &mut 0).unwrap();
-    assert_whole(&writer, UNITS);
-}
-
-#[test]
-fn a_crash_at_any_step_keeps_what_was_synced_with_its_notes() {
-    let mut rng = fastrand::Rng::with_seed(6);
-    for (steps, cuts_power) in (0..).flat_map(|steps| [(steps, false), (steps, true)]) {
-        let (storage, mut synced) = (Faulty::new(), 0);
-        storage.fail_after(steps);
-        if open(&storage, SMALL).and_then(|mut writer| workload(&mut writer, &mut synced)).is_ok() {
-            return assert!(steps > 100);
-        }
-        if cuts_power {
-            storage.cut_power(&mut rng);
-        }
-        storage.heal();
-        let writer = open(&storage, SMALL).unwrap_or_else(|error| panic!("after {steps} steps: {error}"));
-        assert_whole(&writer, synced);
-        finish(writer);
-    }
-}
-
-#[test]
-fn a_full_disk_at_any_step_is_outlived_without_reopening() {
-    for steps in 0.. {
-        let (storage, mut synced) = (Faulty::new(), 0);
-        let mut writer = open(&storage, SMALL).unwrap();
-        storage.fail_after(steps);
-        let Err(error) = workload(&mut writer, &mut synced) else { return assert!(steps > 100) };
-        assert_eq!(error.kind, ErrorKind::DiskFull, "{error}");
-        storage.heal();
-        writer.recover().unwrap();
-        assert_whole(&writer, synced);
-        finish(writer);
-    }
-}
+use crate::faulty::Faulty;
 
 fn small_log() -> Arc<Faulty> {
     let storage = Faulty::new();

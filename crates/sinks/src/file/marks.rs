@@ -87,7 +87,8 @@ impl MarksFile {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         let mut text = Vec::new();
         (&file).take(RECORD_BYTES as u64).read_to_end(&mut text)?;
-        if text.is_empty() {
+        // A power cut in the first write may leave its length alone.
+        if text.iter().all(|byte| *byte == 0) {
             return crate::disk::sync_directory_of(path).map(|()| (Self(file), None));
         }
         match serde_json::from_slice(&text) {
@@ -139,6 +140,13 @@ mod tests {
             file.write_all(content.as_bytes()).unwrap();
             assert_eq!(marks.latest_in(&file).unwrap().through, Some(position(index)), "{content:?}");
         }
+    }
+
+    #[test]
+    fn a_first_write_that_left_only_zeros_is_no_damage() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(RECORD_BYTES as u64).unwrap();
+        assert_eq!(MarksFile::open(file.path()).unwrap().1, None);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use rowcast_capture::Finding;
 use rowcast_model::{Error, ErrorKind, Position, Result};
 
 use super::marks::{Marks, MarksFile};
-use crate::disk::sync_directory_of;
+use crate::disk::{directory_of, make_directory, sync_directory_of};
 use crate::output::torn_line_start;
 use crate::{Context, Stored};
 
@@ -151,7 +151,7 @@ fn open_locked(path: &Path) -> Result<File> {
             .with_fix("name a file, as in file:out/changes.jsonl; or pipe to - for the standard output"));
     }
     let open = || {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        make_directory(directory_of(path))?;
         let file = File::options().read(true).append(true).create(true).open(path)?;
         sync_directory_of(path).map(|()| file)
     };
@@ -187,7 +187,7 @@ fn numbered(path: &Path, number: u64) -> PathBuf {
 
 fn highest_number(path: &Path) -> io::Result<u64> {
     let mut highest = 0;
-    for entry in crate::disk::directory_of(path).read_dir()? {
+    for entry in directory_of(path).read_dir()? {
         let name = entry?.file_name();
         let numbers =
             name.to_string_lossy().split('.').filter_map(|part| part.parse().ok()).collect::<Vec<u64>>();

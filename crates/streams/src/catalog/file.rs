@@ -1,9 +1,11 @@
 //! A single instance's catalog: one SQLite file. Every write is fsynced.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
+use rowcast_log::sync_with_ancestors;
 use rowcast_model::sql::{Argument, Sql, SqlRow};
 use rowcast_model::{Error, ErrorKind, Result};
 use rusqlite::types::ValueRef;
@@ -22,7 +24,7 @@ pub(crate) struct CatalogFile {
 }
 
 /// Opens a file that only its owner may read, making it if it is missing.
-pub(crate) fn private_file(path: &Path) -> std::io::Result<File> {
+pub(crate) fn private_file(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -34,17 +36,34 @@ impl CatalogFile {
         let path = data_dir.join("catalog.db");
         private_file(&path).map_err(|error| Error::io(format_args!("open {}", path.display()), &error))?;
         let connection = Connection::open(&path).map_err(|error| explain(&path, &error))?;
-        let catalog = Self { connection: connection.into(), path, reserve: data_dir.join("catalog.reserve") };
+        Self::on(connection, path, || sync_with_ancestors(data_dir))
+    }
+
+    pub(super) fn on(
+        connection: Connection,
+        path: PathBuf,
+        sync_names: impl Fn() -> io::Result<()>,
+    ) -> Result<Self> {
+        let catalog = Self { connection: connection.into(), reserve: path.with_extension("reserve"), path };
         let is_new = catalog.with_room(|sql| {
             let is_new = catalog.is_new(sql)?;
             sql.batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST")?;
             Ok(is_new)
         })?;
-        if is_new {
-            let schema = include_str!("schema.sql");
-            let stamp = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}");
-            catalog.with_room(|sql| sql.batch(&format!("BEGIN; {schema} {stamp}; COMMIT")))?;
+        let stamp = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}");
+        // The last run may have left a commit that reads back and is not on disk, and the log is released by what
+        // we read. So all is moved into the database, and a write starts the write-ahead file again.
+        let first = match is_new {
+            true => format!("BEGIN; {} {stamp}; COMMIT", include_str!("schema.sql")),
+            false => format!("PRAGMA wal_checkpoint(RESTART); BEGIN; {stamp}; COMMIT"),
+        };
+        match catalog.with_room(|sql| sql.batch(&first)) {
+            // The write-ahead file has been synced by then, and only an open catalog can make room.
+            Err(error) if error.kind == ErrorKind::DiskFull && !is_new => {}
+            outcome => outcome?,
         }
+        // SQLite syncs the directory too, and ignores a failure.
+        sync_names().map_err(|error| Error::io(format_args!("sync {}", catalog.path.display()), &error))?;
         catalog.keep_reserve();
         Ok(catalog)
     }

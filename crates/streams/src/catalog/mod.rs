@@ -2,6 +2,8 @@
 
 mod file;
 mod filters;
+#[cfg(test)]
+mod power;
 mod sources;
 mod streams;
 mod users;

@@ -47,7 +47,7 @@ impl Instance {
             self.start(&caller, &stream.name)?;
         }
         let write = || {
-            std::fs::create_dir_all(&sink.directory)?;
+            rowcast_sinks::make_directory(&sink.directory)?;
             rowcast_sinks::replace_file(&path, &serde_json::to_vec(&new)?)
         };
         write().map_err(|error| Error::io(format_args!("write {}", path.display()), &error))?;

@@ -45,8 +45,8 @@ impl ServedSink {
             (path, None) if path.exists() => fs::remove_file(path),
             _ => Ok(()),
         };
-        let written =
-            fs::create_dir_all(&self.directory).and_then(|()| SHARED_FILES.iter().try_for_each(write));
+        let written = rowcast_sinks::make_directory(&self.directory)
+            .and_then(|()| SHARED_FILES.iter().try_for_each(write));
         written.map_err(|error| Error::io(format_args!("write in {}", self.directory.display()), &error))?;
         self.saved_files.lock().clear();
         Ok(files.contains_key(SET_UP_NOTE))

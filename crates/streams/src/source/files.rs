@@ -36,8 +36,11 @@ pub(crate) fn open_stored(
 ) -> Result<(Writer, Arc<Tiered>)> {
     let record = catalog.source(name)?;
     let directory = path(data_dir, name, record.generation);
-    let storage =
-        Arc::new(Tiered::new(Directory::lock(&directory)?, tier.map(|tier| tier.store.clone()), name));
+    let storage = Arc::new(Tiered::new(
+        Arc::new(Directory::lock(&directory)?),
+        tier.map(|tier| tier.store.clone()),
+        name,
+    ));
     if record.log.is_some()
         && !storage.list().is_ok_and(|names| names.iter().any(|name| sequence_of(name).is_some()))
     {

@@ -77,13 +77,28 @@ pub(super) fn read_or_make_admin_password(data_dir: &Path) -> Result<String> {
     let path = admin_password_path(data_dir);
     let failed = |error| Error::io(format_args!("keep admin's password in {}", path.display()), &error);
     let mut file = private_file(&path).map_err(failed)?;
-    if let Some(kept) =
-        fs::read_to_string(&path).map_err(failed)?.lines().next().filter(|line| !line.is_empty())
-    {
+    let text = fs::read_to_string(&path).map_err(failed)?;
+    // A power cut in the write below may leave zeros.
+    if let Some(kept) = text.lines().next().filter(|line| !line.is_empty() && !line.starts_with('\0')) {
         return Ok(kept.to_owned());
     }
     // Letters and digits alone, so that it needs no quoting in a shell or a URL.
     let password = base64::engine::general_purpose::STANDARD.encode(random::<24>()?).replace(['+', '/'], "x");
     file.write_all(format!("{password}\n").as_bytes()).and_then(|()| file.sync_all()).map_err(failed)?;
+    rowcast_log::sync_with_ancestors(data_dir).map_err(failed)?;
     Ok(password)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_that_a_power_cut_left_as_zeros_is_made_again() {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(admin_password_path(directory.path()), [0; 33]).unwrap();
+        let made = read_or_make_admin_password(directory.path()).unwrap();
+        assert!(ScramSecret::new(&made).is_ok());
+        assert_eq!(read_or_make_admin_password(directory.path()).unwrap(), made);
+    }
 }
