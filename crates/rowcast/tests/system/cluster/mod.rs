@@ -2,7 +2,7 @@
 
 mod faults;
 mod handover;
-mod harness;
+pub mod harness;
 mod mistakes;
 mod moving;
 mod rules;

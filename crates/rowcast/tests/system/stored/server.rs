@@ -77,7 +77,7 @@ fn unacknowledged(served: &Served) -> Vec<Value> {
     served.open_as("sales", "kept", "billing", "until=caught-up").unwrap().collect()
 }
 
-fn write(directory: &Path, sql: &str) {
+pub fn write(directory: &Path, sql: &str) {
     let connection = Connection::open(directory.join("shop.db")).unwrap();
     connection
         .execute_batch(&format!("PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; {sql}"))
@@ -105,6 +105,6 @@ fn delivered(directory: &Path) -> [Vec<i64>; 2] {
     [copied().unwrap_or_default(), ids(&events)]
 }
 
-fn copy_contents(from: &Path, to: &Path) {
+pub fn copy_contents(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-Rp").arg(from.join(".")).arg(to).status().unwrap().success());
 }
