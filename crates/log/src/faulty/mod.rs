@@ -167,7 +167,7 @@ impl Faulty {
     }
 
     /// Any of the unsynced changes of names may last, and any parts of the unsynced writes.
-    fn cut_power(&self, rng: &mut Rng) {
+    pub fn cut_power(&self, rng: &mut Rng) {
         let mut on_disk = self.on_disk.lock();
         self.unsynced.lock().drain(..).filter(|_| rng.bool()).for_each(|change| change.apply(&mut on_disk));
         for file in on_disk.values() {

@@ -85,3 +85,23 @@ fn a_full_disk_at_any_step_is_outlived_without_reopening() {
         units::assert_kept(&writer, promised.released, UNITS);
     }
 }
+
+#[test]
+fn a_power_cut_while_a_failed_roll_is_undone_leaves_no_segment_without_its_seal() {
+    for trial in 0..2000 {
+        let (disk, mut rng) = (Faulty::new(), fastrand::Rng::with_seed(trial));
+        let mut writer = open(&disk, SMALL).unwrap();
+        (0..2).try_for_each(|_| units::append(&mut writer, 10)).and_then(|()| writer.sync()).unwrap();
+        disk.fail_after(rng.u64(..12));
+        let _ = writer.roll();
+        disk.fail_after(rng.u64(..6));
+        let _ = writer.recover();
+        disk.cut_power(&mut rng);
+        disk.heal();
+        let mut writer = open(&disk, SMALL).unwrap();
+        units::assert_kept(&writer, 0, 2);
+        // To begin within a sealed segment takes its index.
+        let log = writer.roll().map(|()| writer.log()).unwrap();
+        assert_eq!(rows_after(&log, Some(units::end_of(&log, 1))).unwrap().len(), 2);
+    }
+}
