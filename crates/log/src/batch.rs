@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use rowcast_model::{Event, LogId, Position, Result, Table, Unit};
+use rowcast_model::{Event, LogId, Position, Result, Table, Unit, UnitId};
 
 use crate::frame::LogFile;
 use crate::record::{self, Shapes};
@@ -32,6 +32,12 @@ impl Batch {
 
     pub(crate) fn is_visited(&self) -> bool {
         self.visited_bytes >= self.records.len()
+    }
+
+    /// Whether nothing up to the end of `unit` is still to be visited. Ask only between units.
+    pub(crate) fn has_passed(&self, unit: UnitId) -> bool {
+        self.open_unit.as_ref().is_some_and(|(next, _)| next.unit >= unit)
+            || self.skip_through.is_some_and(|skipped| skipped >= Position::end_of(self.log, unit))
     }
 
     pub fn for_each(&mut self, mut visit: impl FnMut(&Event<'_>) -> Result<()>) -> Result<()> {

@@ -86,12 +86,14 @@ impl Reader {
     }
 
     fn enter_next_segment(&mut self) -> Result<()> {
-        let oldest = self.shared.published.lock().segments.front().map(|oldest| oldest.header.sequence);
-        if oldest.is_none_or(|oldest| oldest > self.sequence + 1) {
-            return Err(expired());
-        }
-        self.batch.file = LogFile::open(&*self.shared.storage, &segment::name(self.sequence + 1))?;
-        (self.sequence, self.batch.end) = (self.sequence + 1, segment::HEADER_BYTES);
+        let oldest = self.shared.published.lock().segments.front().map(|oldest| oldest.header);
+        // Segments that held no unit are released with the last unit before them.
+        let sequence = oldest
+            .filter(|oldest| oldest.sequence <= self.sequence + 1 || self.batch.has_passed(oldest.after))
+            .map(|oldest| oldest.sequence.max(self.sequence + 1))
+            .ok_or_else(expired)?;
+        self.batch.file = LogFile::open(&*self.shared.storage, &segment::name(sequence))?;
+        (self.sequence, self.batch.end) = (sequence, segment::HEADER_BYTES);
         self.batch.shapes = Arc::default();
         Ok(())
     }

@@ -183,3 +183,35 @@ fn a_reader_at_the_last_unit_holds_nothing_however_far_the_head_has_moved() {
     assert_eq!(log.sealed_bytes(), 0);
     assert_eq!(rows_after(&log, Some(position)).unwrap()[0].1, "t:next");
 }
+
+#[test]
+fn a_reader_passes_over_released_segments_only_if_they_held_nothing_for_it() {
+    for has_read_all in [true, false] {
+        let mut writer = open(&scratch(), SMALL).unwrap();
+        let (log, shape) = (writer.log(), shape(&mut writer, "t"));
+        let mut add = |label, padding| {
+            let mut transaction = writer.begin();
+            insert(&mut transaction, &shape, label, padding).unwrap();
+            commit(&mut writer, transaction).unwrap();
+            writer.roll().unwrap();
+            Position::end_of(log.id(), writer.head())
+        };
+        let mut released = add("first", 0);
+        let mut reader = log.read(None).unwrap();
+        reader.next_batch().unwrap().unwrap().for_each(|_| Ok(())).unwrap();
+        if !has_read_all {
+            released = add("unread", 0);
+        }
+        // Its spill file becomes a segment, which leaves the open one empty.
+        let last = add("large", 5 << 20);
+        log.release(released).unwrap();
+
+        let next = reader.next_batch().and_then(|batch| {
+            batch.unwrap().for_each(|event| {
+                assert_eq!(event.position.unit, last.unit);
+                Ok(())
+            })
+        });
+        assert_eq!(next.is_ok(), has_read_all, "{next:?}");
+    }
+}
