@@ -22,21 +22,33 @@ pub struct Batch {
     /// The unit that the next record belongs to, and that record's position.
     open_unit: Option<(Position, Unit)>,
     skip_through: Option<Position>,
+    /// The last unit whose commit has been visited.
+    finished: Option<UnitId>,
 }
 
 impl Batch {
     pub(crate) fn empty(log: LogId, file: LogFile, end: u64, skip_through: Option<Position>) -> Self {
         let (records, shapes) = Default::default();
-        Self { log, file, end, records, visited_bytes: 0, shapes, open_unit: None, skip_through }
+        Self {
+            log,
+            file,
+            end,
+            records,
+            visited_bytes: 0,
+            shapes,
+            open_unit: None,
+            skip_through,
+            finished: None,
+        }
     }
 
     pub(crate) fn is_visited(&self) -> bool {
         self.visited_bytes >= self.records.len()
     }
 
-    /// Whether nothing up to the end of `unit` is still to be visited. Ask only between units.
+    /// Whether nothing up to the end of `unit` is still to be visited.
     pub(crate) fn has_passed(&self, unit: UnitId) -> bool {
-        self.open_unit.as_ref().is_some_and(|(next, _)| next.unit >= unit)
+        self.finished >= Some(unit)
             || self.skip_through.is_some_and(|skipped| skipped >= Position::end_of(self.log, unit))
     }
 
@@ -60,6 +72,9 @@ impl Batch {
             let index = if op == record::COMMIT { Position::LAST_INDEX } else { next.index };
             let position = Position { index, ..*next };
             next.index += 1;
+            if op == record::COMMIT {
+                self.finished = Some(next.unit);
+            }
             if self.skip_through.is_some_and(|skipped| position <= skipped) {
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rowcast_model::{Error, Position, Result, Table, UnitId};
+use rowcast_model::{Error, ErrorKind, Position, Result, Table, UnitId};
 
 use crate::Batch;
 use crate::frame::{FrameKind, LogFile};
@@ -57,8 +57,14 @@ impl Reader {
             if self.is_at_end(&self.shared.published.lock()) {
                 return Ok(None);
             }
-            if self.read_frame()? == FrameKind::Seal {
-                self.enter_next_segment()?;
+            match self.read_frame() {
+                Ok(FrameKind::Seal) => self.enter_next_segment()?,
+                Ok(_) => {}
+                // A store does not keep a released segment for one who has it open.
+                Err(error) if error.kind == ErrorKind::Gap && self.is_done_with_released() => {
+                    self.enter_next_segment()?
+                }
+                Err(error) => return Err(error),
             }
         }
         Ok(Some(&mut self.batch))
@@ -83,6 +89,11 @@ impl Reader {
     fn is_at_end(&self, published: &Published) -> bool {
         let last = published.segments.back().filter(|last| last.header.sequence == self.sequence);
         self.batch.is_visited() && last.is_some_and(|last| self.batch.end >= last.bytes)
+    }
+
+    fn is_done_with_released(&self) -> bool {
+        let oldest = self.shared.published.lock().segments.front().map(|oldest| oldest.header);
+        oldest.is_some_and(|oldest| oldest.sequence > self.sequence && self.batch.has_passed(oldest.after))
     }
 
     fn enter_next_segment(&mut self) -> Result<()> {

@@ -215,3 +215,31 @@ fn a_reader_passes_over_released_segments_only_if_they_held_nothing_for_it() {
         assert_eq!(next.is_ok(), has_read_all, "{next:?}");
     }
 }
+
+#[test]
+fn a_reader_leaves_a_segment_that_has_gone_from_under_it_only_if_it_had_read_all() {
+    for has_read_all in [true, false] {
+        let storage = scratch();
+        let mut writer = open(&storage, SMALL).unwrap();
+        let (log, shape) = (writer.log(), shape(&mut writer, "t"));
+        // The first takes several frames.
+        for (label, rows) in [("first", 2), ("next", 1)] {
+            let mut transaction = writer.begin();
+            (0..rows).for_each(|_| drop(insert(&mut transaction, &shape, label, 260 << 10).unwrap()));
+            commit(&mut writer, transaction).unwrap();
+            writer.roll().unwrap();
+        }
+        let (mut reader, mut events) = (log.read(None).unwrap(), 0);
+        while events < if has_read_all { 4 } else { 2 } {
+            let count = |_: &rowcast_model::Event<'_>| {
+                events += 1;
+                Ok(())
+            };
+            reader.next_batch().unwrap().unwrap().for_each(count).unwrap();
+        }
+        let file = crate::Storage::open(&*storage, &crate::segment_name(1)).unwrap();
+        log.release(Position::end_of(log.id(), log.end_of_oldest_segment().unwrap())).unwrap();
+        file.truncate(0).unwrap();
+        assert_eq!(reader.next_batch().is_ok_and(|batch| batch.is_some()), has_read_all);
+    }
+}
