@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rowcast_model::{ByteSize, Result};
+use rowcast_model::Result;
 use rowcast_streams::move_into_cluster;
 
 use crate::cli::{ClusterArguments, ClusterCommand};
@@ -34,12 +34,8 @@ fn move_in(config: &Path, json: bool) -> Result<()> {
     let done = match moved.was_done_before {
         true => "it has been moved already".into(),
         false => format!(
-            "moved into the cluster: sources {}, streams {}, users {}; {} of change log is in {}",
-            moved.sources,
-            moved.streams,
-            moved.users,
-            ByteSize(moved.log_bytes),
-            moved.store
+            "moved into the cluster: sources {}, streams {}, users {}; {} bytes of change log are in {}",
+            moved.sources, moved.streams, moved.users, moved.log_bytes, moved.store
         ),
     };
     let next = format!(
