@@ -170,3 +170,85 @@ impl<'a> Pump<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::mpsc::{self, Sender};
+
+    use rowcast_capture::{Finding, Notices};
+    use rowcast_model::{LogId, UnitId};
+
+    use super::*;
+    use crate::{Plan, Refusals, Stdout};
+
+    struct Flushes(Sender<Position>);
+
+    impl Sink for Flushes {
+        fn stored(&self) -> Stored {
+            Stored::Never
+        }
+
+        fn accept(&mut self, _event: &Event<'_>) -> Result<()> {
+            Ok(())
+        }
+
+        fn keeps_units_whole(&self) -> bool {
+            false
+        }
+
+        fn is_full(&self) -> bool {
+            false
+        }
+
+        fn flush(&mut self, through: Position) -> Result<()> {
+            self.0.send(through).map_err(|_| Error::stopped())
+        }
+    }
+
+    struct Unwatched;
+
+    impl Watcher for Unwatched {
+        fn delivering(&mut self) {}
+
+        fn failed(&mut self, _error: &Error) -> bool {
+            false
+        }
+    }
+
+    impl Notices for Unwatched {
+        fn notice(&self, _finding: &Finding) {}
+    }
+
+    #[test]
+    fn what_is_in_hand_when_the_lease_ends_is_not_sent() {
+        let (format, ops, renames) = Default::default();
+        let plan = Plan {
+            destination: Box::new(Stdout),
+            format,
+            ops,
+            renames,
+            has_soft_deletes: false,
+            parks: false,
+        };
+        let (refusals, position) =
+            (Arc::new(Refusals::stopping()), Position::end_of(LogId(1), UnitId::default()));
+        let mut context = plan.context(
+            "id".into(),
+            Default::default(),
+            None,
+            refusals,
+            Arc::new(Unwatched),
+            Default::default(),
+        );
+        for is_held in [true, false] {
+            context.lease = Some(Arc::new(move || is_held));
+            let ((sender, flushes), mut cursor, mut watcher) =
+                (mpsc::channel(), Cursor::in_memory(), Unwatched);
+            let mut pump =
+                Pump::new(Box::new(Flushes(sender)), &context, &mut cursor, &mut watcher, position);
+            pump.pending = Some(position);
+            assert_eq!((pump.flush().is_ok(), flushes.try_recv().is_ok()), (is_held, is_held));
+        }
+    }
+}
