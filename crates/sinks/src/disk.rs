@@ -29,3 +29,12 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     std::fs::rename(&draft, path)?;
     sync_directory_of(path)
 }
+
+/// Makes the file if it is missing. A crash may leave a part of the text.
+pub(crate) fn append_to_file(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::options().append(true).create(true).open(path)?;
+    let is_new = file.metadata()?.len() == 0;
+    file.write_all(text.as_bytes())?;
+    file.sync_data()?;
+    if is_new { sync_directory_of(path) } else { Ok(()) }
+}

@@ -1,23 +1,17 @@
 //! Which table of the source each name that was sent stands for, so that two are never mixed under one.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rowcast_capture::{Finding, Notices};
 use rowcast_model::{Error, Result, Table, TableName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Renames, replace_file};
-
-const FORMAT: u32 = 1;
+use crate::{Context, Register, Renames};
 
 /// A line of the file. The last for each table holds.
 #[derive(Serialize, Deserialize)]
 struct Claim {
-    version: u32,
     table: TableName,
     id: Option<u64>,
     /// `None` once the table is dropped or renamed.
@@ -28,7 +22,7 @@ pub(crate) struct Owners {
     by_table: HashMap<TableName, Claim>,
     by_name: HashMap<TableName, TableName>,
     /// `None` if the sink keeps no state.
-    file: Option<(File, PathBuf)>,
+    file: Option<Register>,
     renames: Arc<Renames>,
     observer: Arc<dyn Notices>,
 }
@@ -41,22 +35,13 @@ impl Owners {
         let Some(path) = context.directory.as_ref().map(|directory| directory.join("names.jsonl")) else {
             return Ok(owners);
         };
-        let failed = |error: io::Error| Error::io(format_args!("use {}", path.display()), &error);
-        let mut file = File::options().read(true).append(true).create(true).open(&path).map_err(failed)?;
-        let text = io::read_to_string(&mut file).unwrap_or_default();
-        for claim in text.lines().filter_map(|line| serde_json::from_str::<Claim>(line).ok()) {
-            if claim.version > FORMAT {
-                return Err(Error::failed(format!("a newer Rowcast wrote {}", path.display()))
-                    .with_fix("upgrade Rowcast"));
-            }
-            owners.note(claim);
+        let (mut file, claims) = Register::open(path)?;
+        let count = claims.len();
+        claims.into_iter().for_each(|claim| owners.note(claim));
+        if count != owners.by_table.len() {
+            file.replace(owners.by_table.values())?;
         }
-        if text.lines().count() != owners.by_table.len() {
-            replace_file(&path, String::from_iter(owners.by_table.values().map(Claim::line)).as_bytes())
-                .map_err(failed)?;
-            file = File::options().append(true).open(&path).map_err(failed)?;
-        }
-        Ok(Self { file: Some((file, path)), ..owners })
+        Ok(Self { file: Some(file), ..owners })
     }
 
     /// Gives the name under which the table is sent.
@@ -82,12 +67,7 @@ impl Owners {
             }
             _ => {}
         }
-        self.record(Claim {
-            version: FORMAT,
-            table: own.clone(),
-            id: table.id,
-            sent_as: Some(name.clone()),
-        })?;
+        self.record(Claim { table: own.clone(), id: table.id, sent_as: Some(name.clone()) })?;
         Ok(name)
     }
 
@@ -95,7 +75,7 @@ impl Owners {
         if !self.by_table.contains_key(table) {
             return Ok(());
         }
-        self.record(Claim { version: FORMAT, table: table.clone(), id: None, sent_as: None })
+        self.record(Claim { table: table.clone(), id: None, sent_as: None })
     }
 
     fn warn(&self, message: String, table: &TableName) {
@@ -103,9 +83,8 @@ impl Owners {
     }
 
     fn record(&mut self, claim: Claim) -> Result<()> {
-        if let Some((file, path)) = &mut self.file {
-            (file.write_all(claim.line().as_bytes()))
-                .map_err(|error| Error::io(format_args!("write {}", path.display()), &error))?;
+        if let Some(file) = &mut self.file {
+            file.append(&claim)?;
         }
         self.note(claim);
         Ok(())
@@ -121,11 +100,5 @@ impl Owners {
             displaced.inspect(|table| _ = self.by_table.remove(table));
             self.by_table.insert(claim.table.clone(), claim);
         }
-    }
-}
-
-impl Claim {
-    fn line(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default() + "\n"
     }
 }

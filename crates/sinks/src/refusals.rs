@@ -1,13 +1,15 @@
 //! Changes that a destination can never accept: they stop the sink, or are parked in a file.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rowcast_format::NativeEncoder;
 use rowcast_model::{Error, Event, Position, Result};
 use serde::Deserialize;
+
+use crate::disk::append_to_file;
 
 /// How much of a row an error shows.
 const SHOWN_CHARS: usize = 1000;
@@ -78,7 +80,7 @@ impl Refusals {
                 "{{\"version\":1,\"position\":\"{position}\",\"reason\":{reason},\"event\":{line}}}\n"
             );
         }
-        append(&parked.path, &text).map_err(|error| failure(&parked.path, &error))?;
+        append_to_file(&parked.path, &text).map_err(|error| failure(&parked.path, &error))?;
         parked.count += refusals.len() as u64;
         parked.keep_copy.as_ref().map_or(Ok(()), |keep_copy| keep_copy())
     }
@@ -105,14 +107,6 @@ impl Refusals {
 
 fn failure(path: &Path, error: &io::Error) -> Error {
     Error::io(format_args!("write {}", path.display()), error)
-}
-
-fn append(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = File::options().append(true).create(true).open(path)?;
-    let is_new = file.metadata()?.len() == 0;
-    file.write_all(text.as_bytes())?;
-    file.sync_data()?;
-    if is_new { crate::disk::sync_directory_of(path) } else { Ok(()) }
 }
 
 /// Cuts off the last lines, as far as they are torn or follow `position`. Returns how many are left.

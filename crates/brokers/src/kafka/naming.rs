@@ -1,18 +1,15 @@
 //! The topic of each table.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rowcast_model::{Error, Result, TableName};
-use rowcast_sinks::Renames;
+use rowcast_sinks::{Register, Renames};
 use serde::{Deserialize, Serialize};
 
 const LONGEST: usize = 249;
 const FILE_NAME: &str = "topics.jsonl";
-const FILE_VERSION: u32 = 1;
 
 fn is_allowed(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "._-".contains(letter)
@@ -28,9 +25,8 @@ pub fn checked(topic: &str) -> Result<String> {
 }
 
 /// A table that has a topic, and a line of the file.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Owner {
-    version: u32,
     name: TableName,
     id: Option<u64>,
 }
@@ -41,20 +37,15 @@ pub struct Naming {
     /// By topic, with `_` for each dot: Kafka lets no two topics differ in only that.
     owners: HashMap<String, Owner>,
     /// Lets a later run know the tables that have no change in it.
-    file: Option<PathBuf>,
+    file: Option<Register>,
 }
 
 impl Naming {
     pub fn open(prefix: String, renames: Arc<Renames>, directory: Option<&Path>) -> Result<Self> {
         let mut naming = Self { prefix, renames, owners: HashMap::new(), file: None };
         let Some(file) = directory.map(|directory| directory.join(FILE_NAME)) else { return Ok(naming) };
-        let lines = match fs::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.map_err(|error| Error::io(format_args!("read {}", file.display()), &error))?,
-        };
-        let owners =
-            lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Owner>(line).ok());
-        for owner in owners.filter(|owner| owner.version == FILE_VERSION) {
+        let (file, owners) = Register::open::<Owner>(file)?;
+        for owner in owners {
             // Under new renames it may collide, which is reported once it has a change.
             let _ = naming.topic(&owner.name, owner.id);
         }
@@ -68,7 +59,7 @@ impl Naming {
         };
         let topic: String = self.renames.topic(&self.prefix, name).chars().flat_map(mapped).collect();
         checked(&topic).map_err(|error| error.during(format_args!("the topic of {name}")))?;
-        let (key, owner) = (topic.replace('.', "_"), Owner { version: FILE_VERSION, name: name.clone(), id });
+        let (key, owner) = (topic.replace('.', "_"), Owner { name: name.clone(), id });
         let is_renamed = |other: &Owner| id.is_some() && other.id == id;
         match self.owners.get(&key) {
             Some(other) if *other == owner => return Ok(topic),
@@ -77,26 +68,19 @@ impl Naming {
             }
             _ => {}
         }
-        self.remember(&owner)?;
+        if let Some(file) = &mut self.file {
+            file.append(&owner)?;
+        }
         self.owners.retain(|_, other| !is_renamed(other));
         self.owners.insert(key, owner);
         Ok(topic)
-    }
-
-    fn remember(&self, owner: &Owner) -> Result<()> {
-        let Some(path) = &self.file else { return Ok(()) };
-        // The break comes first, to end a line that a crash has torn.
-        let line = format!("\n{}", serde_json::json!(owner));
-        let appended = File::options().append(true).create(true).open(path);
-        (appended.and_then(|mut file| file.write_all(line.as_bytes())))
-            .map_err(|error| Error::io(format_args!("write {}", path.display()), &error))
     }
 
     fn collision(&self, owner: &Owner, table: &TableName, topic: &str) -> Error {
         let forget = self
             .file
             .iter()
-            .map(|file| format!("; or, if {} is gone, remove {}", owner.name, file.display()));
+            .map(|file| format!("; or, if {} is gone, remove {}", owner.name, file.path().display()));
         Error::failed(format!("the tables {} and {table} would share the topic {topic}", owner.name))
             .with_fix(format!("give one of them another with rename{}", forget.collect::<String>()))
     }
@@ -104,6 +88,9 @@ impl Naming {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+    use std::io::Write;
+
     use super::*;
 
     #[test]
