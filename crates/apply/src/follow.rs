@@ -151,9 +151,7 @@ impl<T: Target> DatabaseSink<T> {
             return self.target.follow_types();
         }
         self.target.note_ddl();
-        let Some(name) =
-            ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table))
-        else {
+        let Some(name) = ddl.table_name() else {
             return Ok(());
         };
         if let Some(former) = &ddl.former {

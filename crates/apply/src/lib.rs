@@ -21,6 +21,4 @@ mod write;
 pub use alteration::Alteration;
 pub use layout::{Dialect, Field, Layout};
 pub use sink::{DatabaseSink, Settings, loops};
-pub use target::{
-    BOOKS, CHOOSE_ANOTHER_TYPE, Failure, Missing, Outcome, Target, Update, Updates, check_format,
-};
+pub use target::{BOOKS, Failure, Missing, Outcome, Target, Update, Updates, check_format, unfit_value};

@@ -31,8 +31,12 @@ pub enum Failure {
     Other(Error),
 }
 
-/// The fix for a value that its column cannot hold. A table that the sink has just made is rolled back with it.
-pub const CHOOSE_ANOTHER_TYPE: &str = "give that column of the destination a type that holds the value, making the table yourself if it is not there yet";
+/// For a value that its column cannot hold. A table that the sink has just made is rolled back with it.
+pub fn unfit_value(cause: String) -> Error {
+    Error::failed(cause).with_fix(
+        "give that column of the destination a type that holds the value, making the table yourself if it is not there yet",
+    )
+}
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {

@@ -98,8 +98,7 @@ impl Writer {
     pub fn may_reveal_excluded(&self, ddl: &Ddl) -> bool {
         let Some(sql) = ddl.sql.as_ref().filter(|_| self.excludes_columns()) else { return false };
         let sql = sql.to_ascii_lowercase().replace("\"\"", "\"");
-        let table =
-            ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table));
+        let table = ddl.table_name();
         let names = |name: &str| sql.contains(&name.to_ascii_lowercase());
         let mut memories = self.notes(NOTES).filter_map(|(_, note)| self.parse_memory(note));
         self.excluded.are_named_in(&sql, table.as_ref())

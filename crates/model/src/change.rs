@@ -63,6 +63,13 @@ pub struct Ddl {
     pub former: Option<TableName>,
 }
 
+impl Ddl {
+    /// `None` for a statement on something else, such as a schema.
+    pub fn table_name(&self) -> Option<TableName> {
+        Some(TableName::new(self.schema.as_ref()?, self.table.as_ref()?))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Change<'a> {
     Begin,

@@ -51,6 +51,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// What the URL leaves out comes from the `PG*` variables.
+    pub fn from_url(url: &str) -> Result<Self> {
+        Self::parse(url, |name| std::env::var(name).ok())
+    }
+
     pub fn parse(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let mut given = FORM.split(url, &PARAMETERS.map(|(name, _)| name))?;
         let mut take = |name: &str| {
@@ -105,6 +110,11 @@ impl Config {
 
     pub fn is_unix_socket(&self) -> bool {
         self.host().is_directory()
+    }
+
+    /// For people, with no secret in it.
+    pub fn name(&self) -> String {
+        format!("PostgreSQL database {:?} at {}", self.database, self.address())
     }
 
     /// Of all hosts, for people.

@@ -40,14 +40,14 @@ pub struct PostgresSource {
 impl PostgresSource {
     /// Takes a `postgres://` URL. What it leaves out comes from the `PG*` variables.
     pub fn new(url: &str) -> Result<Self> {
-        let config = Config::parse(url, |name| std::env::var(name).ok())?;
+        let config = Config::from_url(url)?;
         Ok(Self { clock: Arc::new(Clock::new(&config)), config, last_sender: AtomicU32::new(0) })
     }
 }
 
 impl Source for PostgresSource {
     fn name(&self) -> String {
-        format!("PostgreSQL database {:?} at {}", self.config.database, self.config.address())
+        self.config.name()
     }
 
     fn engine(&self) -> &'static str {

@@ -17,13 +17,13 @@ pub struct PostgresServer(Config);
 
 impl PostgresServer {
     pub fn new(url: &str) -> Result<Self> {
-        Config::parse(url, |name| std::env::var(name).ok()).map(Self)
+        Config::from_url(url).map(Self)
     }
 }
 
 impl SqlServer for PostgresServer {
     fn name(&self) -> String {
-        format!("PostgreSQL database {:?} at {}", self.0.database, self.0.address())
+        self.0.name()
     }
 
     fn connect(&self, patience: Duration) -> Result<Box<dyn Sql + Send>> {

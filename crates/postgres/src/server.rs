@@ -10,7 +10,7 @@ use crate::install::{Publications, SCRIPT_FIX, unowned_tables};
 use crate::wire::Connection;
 use crate::wire::error::{FREE_A_SLOT, INSUFFICIENT_PRIVILEGE};
 
-const OLDEST_VERSION: u32 = 140_000;
+pub const OLDEST_VERSION: u32 = 140_000;
 const LEAVE_OUT: &str = "leave it out with --exclude-tables (in a server's config, exclude_tables)";
 const NAMES_IN_A_MESSAGE: usize = 5;
 

@@ -114,9 +114,8 @@ impl Shaper {
     }
 
     fn release_names(&mut self, ddl: &Ddl) -> Result<()> {
-        let name =
-            ddl.schema.as_ref().zip(ddl.table.as_ref()).map(|(schema, table)| TableName::new(schema, table));
-        let Some(gone) = ddl.former.clone().or(name.filter(|_| ddl.command == "DROP TABLE")) else {
+        let Some(gone) = ddl.former.clone().or(ddl.table_name().filter(|_| ddl.command == "DROP TABLE"))
+        else {
             return Ok(());
         };
         // A table that has only lost a partition claims its name again.

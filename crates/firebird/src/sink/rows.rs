@@ -42,10 +42,9 @@ impl Slot {
         {
             time.replace_range(zone.min(point + 7 - TICK_MICROS.ilog10() as usize)..zone, "");
         }
-        self.codec.encode(&value).ok_or_else(|| {
-            let fix = rowcast_apply::CHOOSE_ANOTHER_TYPE;
-            Failure::Refused(Error::failed(self.codec.cannot_hold(&value)).with_fix(fix))
-        })
+        self.codec
+            .encode(&value)
+            .ok_or_else(|| Failure::Refused(rowcast_apply::unfit_value(self.codec.cannot_hold(&value))))
     }
 }
 

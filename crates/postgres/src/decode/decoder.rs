@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use rowcast_log::{Transaction, Writer};
-use rowcast_model::{Filter, Result, Scn, TableName, UnixMicros};
+use rowcast_model::{Filter, Result, Scn, UnixMicros};
 
 use super::message::{self, Message, Relation};
 use super::open_transaction::OpenTransaction;
@@ -258,12 +258,7 @@ impl Decoder {
         };
         let former_names: HashMap<_, _> = report.tables.tables.iter().filter_map(renamed).collect();
         for mut ddl in report.events(&mut open.last_query, around.filter, was_wanted) {
-            let name = ddl
-                .schema
-                .as_ref()
-                .zip(ddl.table.as_ref())
-                .map(|(schema, table)| TableName::new(schema, table));
-            ddl.former = name.and_then(|name| former_names.get(&name).cloned());
+            ddl.former = ddl.table_name().and_then(|name| former_names.get(&name).cloned());
             if around.writer.may_reveal_excluded(&ddl) {
                 ddl.sql = None;
             }

@@ -89,7 +89,7 @@ impl Plan {
                 Err(error) if error.is(&[LOCK_NOT_AVAILABLE, DEADLOCK]) => {
                     left.locked.push(leaf.name.clone())
                 }
-                Err(error) if error.state.is_empty() || error.error.kind != ErrorKind::Failed => {
+                Err(error) if !error.is_refusal() => {
                     return Err(error.into());
                 }
                 // The table has gone, say, or an event trigger of the application's forbids DDL.

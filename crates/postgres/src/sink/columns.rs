@@ -1,7 +1,7 @@
 //! Gives columns their types and defaults, and follows changes to them.
 
 use rowcast_apply::{Alteration, BOOKS, Failure, Field, Layout, Outcome};
-use rowcast_model::{Error, ErrorKind, Result, quote_identifier};
+use rowcast_model::{Error, Result, quote_identifier};
 use rowcast_sites::ColumnType;
 
 use super::origin::{Defined, Definition};
@@ -73,9 +73,7 @@ impl PostgresTarget {
     /// The inner error leaves the transaction as it was.
     fn try_one(&mut self, sql: &str) -> Result<Result<(), Error>> {
         match self.link.attempt(|link| link.define(sql)) {
-            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => {
-                Err(failure.into())
-            }
+            Err(failure) if !failure.is_refusal() => Err(failure.into()),
             outcome => Ok(outcome.map_err(Error::from)),
         }
     }
@@ -94,9 +92,7 @@ impl PostgresTarget {
             "SELECT to_json(EXISTS (SELECT FROM pg_type WHERE oid = to_regtype({name}) AND typtype <> 'p'))"
         );
         match self.link.attempt(|link| link.one::<bool>(&query)) {
-            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => {
-                Err(failure.into())
-            }
+            Err(failure) if !failure.is_refusal() => Err(failure.into()),
             found => Ok(found.is_ok_and(|is_here| is_here).then(|| source.type_name.clone())),
         }
     }

@@ -46,10 +46,9 @@ pub struct PostgresDestination {
 impl PostgresDestination {
     /// Takes `postgres://` URLs. Types and defaults are read from `source_url`, if the source is one.
     pub fn new(url: &str, source_url: Option<&str>, settings: Settings) -> Result<Self> {
-        let parse = |url| Config::parse(url, |name| std::env::var(name).ok());
         Ok(Self {
-            config: parse(url)?,
-            source: source_url.map(parse).transpose()?,
+            config: Config::from_url(url)?,
+            source: source_url.map(Config::from_url).transpose()?,
             settings,
             deadlocks: Arc::default(),
         })
@@ -58,7 +57,7 @@ impl PostgresDestination {
 
 impl Destination for PostgresDestination {
     fn name(&self) -> String {
-        format!("PostgreSQL database {:?} at {}", self.config.database, self.config.address())
+        self.config.name()
     }
 
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {

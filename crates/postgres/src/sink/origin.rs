@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use rowcast_capture::StopFlag;
-use rowcast_model::{ErrorKind, Result, Row, Value};
+use rowcast_model::{Result, Row, Value};
 use serde::Deserialize;
 
 use super::rows::column;
@@ -98,9 +98,7 @@ impl Origin {
     /// Commits at once. Gives the cause if the destination will not have it.
     pub fn make(&mut self, statement: &str) -> Result<Option<String>> {
         match self.destination.get(&self.stop)?.execute(statement) {
-            Err(failure) if failure.state.is_empty() || failure.error.kind != ErrorKind::Failed => {
-                Err(failure.into())
-            }
+            Err(failure) if !failure.is_refusal() => Err(failure.into()),
             Err(failure) if !failure.is(&ALREADY_THERE) && !failure.is(&[MADE_MEANWHILE]) => {
                 Ok(Some(failure.error.cause))
             }

@@ -195,5 +195,5 @@ impl Slot {
 }
 
 pub fn unfit(cause: String) -> Failure {
-    Failure::Refused(Error::failed(cause).with_fix(rowcast_apply::CHOOSE_ANOTHER_TYPE))
+    Failure::Refused(rowcast_apply::unfit_value(cause))
 }

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::config::Config;
+use crate::server::OLDEST_VERSION;
 use crate::wire::{Connection, Fields, Format, Parameter, SqlError, literal, unexpected};
 
-const OLDEST_VERSION: u32 = 140_000;
 /// The first half of the advisory lock's key: "ROWC".
 const LOCK_CLASS: i32 = 0x524f_5743;
 

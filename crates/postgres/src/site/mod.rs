@@ -78,7 +78,7 @@ struct CatalogCache {
 impl PostgresSite {
     /// Takes a `postgres://` URL. What it leaves out comes from the `PG*` variables.
     pub fn connect(url: &str, stop: &StopFlag) -> Result<Self> {
-        let config = Config::parse(url, |name| std::env::var(name).ok())?;
+        let config = Config::from_url(url)?;
         let link = Link::open(&config, stop)?;
         Ok(Self { config, stop: stop.clone(), link, transaction: Transaction::default() })
     }
@@ -129,7 +129,7 @@ impl Database for PostgresSite {
     }
 
     fn location(&self) -> String {
-        format!("PostgreSQL database {:?} at {}", self.config.database, self.config.address())
+        self.config.name()
     }
 
     fn lookup(&mut self) -> Option<&mut dyn Lookup> {

@@ -46,6 +46,11 @@ impl SqlError {
         self.error.cause.contains("synchronized_standby_slots")
     }
 
+    /// The server will never run the statement, and the connection can go on.
+    pub fn is_refusal(&self) -> bool {
+        !self.state.is_empty() && self.error.kind == ErrorKind::Failed
+    }
+
     pub fn is(&self, states: &[&str]) -> bool {
         states.contains(&self.state.as_str())
     }

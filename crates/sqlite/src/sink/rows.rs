@@ -54,7 +54,7 @@ impl Slot {
             None => {}
         }
         let cause = format!("the column {:?} cannot hold its value exactly", self.field.name);
-        Err(Trouble::Unfit(Error::failed(cause).with_fix(rowcast_apply::CHOOSE_ANOTHER_TYPE)))
+        Err(Trouble::Unfit(rowcast_apply::unfit_value(cause)))
     }
 }
 

@@ -100,11 +100,7 @@ impl PostgresSite {
             return Ok(None);
         }
         match self.link.attempt(|link| link.define(sql)) {
-            Err(failure)
-                if failure.state.is_empty() || failure.error.kind != rowcast_model::ErrorKind::Failed =>
-            {
-                Err(failure.into())
-            }
+            Err(failure) if !failure.is_refusal() => Err(failure.into()),
             Err(failure) if !failure.is(harmless) => Ok(Some(format!("{what} ({})", failure.error.cause))),
             _ => Ok(None),
         }
