@@ -8,7 +8,7 @@ use rowcast_model::{Filter, Result, Scn, UnixMicros};
 
 use super::message::{self, Message, Relation};
 use super::open_transaction::OpenTransaction;
-use super::report::Report;
+use super::report::{Report, in_utf8};
 use super::{Effects, Shapes, TableShape, rows, shapes};
 use crate::catalog::{self, Oid, TableFacts, Xid};
 use crate::install;
@@ -245,7 +245,7 @@ impl Decoder {
         if self.report_prefix != Some(prefix) {
             return Ok(());
         }
-        let report = Report::parse(content)?;
+        let report = Report::parse(&in_utf8(content, around.sql)?)?;
         report.tables.oids().for_each(|table| self.reshape(table));
         if !report.tables.enum_labels.is_empty() {
             self.reshape_all();

@@ -1,10 +1,14 @@
 //! What the event trigger says of one DDL statement.
 
+use std::borrow::Cow;
+
 use rowcast_model::{Ddl, Error, Filter, Result, TableName};
 use serde::Deserialize;
 
 use super::statements::{self, Statement};
 use crate::catalog::{EnumLabels, Oid, TableFacts};
+use crate::wire::error::UNTRANSLATABLE;
+use crate::wire::{Connection, Format, Parameter};
 
 const VERSION: u32 = 1;
 
@@ -46,6 +50,23 @@ pub struct TableReport {
 impl TableReport {
     pub fn oids(&self) -> impl Iterator<Item = Oid> {
         self.tables.iter().map(|table| table.oid).chain(self.dropped.iter().chain(&self.unlogged).copied())
+    }
+}
+
+/// Unlike names and values, a logical message is sent as it was written: in the database's encoding.
+pub fn in_utf8<'a>(content: &'a [u8], sql: &mut Connection) -> Result<Cow<'a, [u8]>> {
+    let mut text = Cow::Borrowed(content);
+    if content.is_ascii() {
+        return Ok(text);
+    }
+    let query = "SELECT convert_from($1[1], getdatabaseencoding())";
+    let converted = sql.query(query, &[Parameter::binaries([content])], Format::Text, |mut row| {
+        text = row.bytes().to_vec().into();
+        Ok(())
+    });
+    match converted {
+        Err(failure) if !failure.is(&[UNTRANSLATABLE]) => Err(failure.into()),
+        _ => Ok(text),
     }
 }
 

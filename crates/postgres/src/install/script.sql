@@ -85,7 +85,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION rowcast_capture.report(event text, tag text, caller_path text, context text) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+SET standard_conforming_strings = on AS $$
 DECLARE
     nested text := substring(context FROM '\nSQL statement "((?:(?!"\nPL/pgSQL function ).)*)"\nPL/pgSQL function ');
     query text := coalesce(nested, current_query());

@@ -7,8 +7,7 @@ use rowcast_model::{ErrorKind, Result};
 
 use super::link::Link;
 use crate::wire::SqlError;
-
-const UNTRANSLATABLE: &str = "22P05";
+use crate::wire::error::UNTRANSLATABLE;
 
 impl Link {
     /// Does `work` in a savepoint, so that the transaction outlives an error of the server's.

@@ -12,6 +12,7 @@ pub const UNDEFINED_TABLE: &str = "42P01";
 pub const UNDEFINED_SCHEMA: &str = "3F000";
 pub const UNDEFINED_FILE: &str = "58P01";
 pub const DUPLICATE_OBJECT: &str = "42710";
+pub const UNTRANSLATABLE: &str = "22P05";
 
 pub const FREE_A_SLOT: &str = "drop an unused slot (SELECT pg_drop_replication_slot('NAME')), or raise the \
     limit (ALTER SYSTEM SET max_replication_slots = 20) and restart PostgreSQL";
@@ -37,7 +38,7 @@ impl SqlError {
         let detail =
             field(b'D').map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
         let cause = format!("PostgreSQL says: {}{detail}", field(b'M').unwrap_or_default());
-        let (kind, fix) = meaning(&state);
+        let (kind, fix) = meaning(&state, &cause);
         Self { state, error: Error { kind, cause, fix: fix.map(String::from).or_else(|| field(b'H')) } }
     }
 
@@ -56,8 +57,8 @@ impl SqlError {
     }
 }
 
-fn meaning(state: &str) -> (ErrorKind, Option<&'static str>) {
-    use ErrorKind::{Busy, Failed, Gap, Unreachable};
+fn meaning(state: &str, cause: &str) -> (ErrorKind, Option<&'static str>) {
+    use ErrorKind::{Busy, Failed, Unreachable};
     match state {
         WRONG_PASSWORD => (
             Failed,
@@ -68,11 +69,12 @@ fn meaning(state: &str) -> (ErrorKind, Option<&'static str>) {
             Some("check the user's name, and that pg_hba.conf lets it reach this database from here"),
         ),
         "3D000" => (Failed, Some("name an existing database at the end of the URL")),
+        "53400" if cause.contains("temp_file_limit") => (Failed, Some("raise the role's temp_file_limit")),
         "53400" => (Failed, Some(FREE_A_SLOT)),
         "53300" => {
             (Unreachable, Some("close other connections, or raise max_wal_senders or max_connections"))
         }
-        UNDEFINED_FILE => (Gap, None),
+
         "57P03" | "55006" | "57014" | "40001" | DEADLOCK | LOCK_NOT_AVAILABLE => (Busy, None),
         _ if ["08", "53", "57"].iter().any(|class| state.starts_with(class)) => (Unreachable, None),
         _ => (Failed, None),
@@ -95,4 +97,16 @@ impl From<SqlError> for Error {
 pub fn unexpected(what: &str) -> Error {
     Error::failed(format!("PostgreSQL sent {what} that Rowcast cannot understand"))
         .with_fix("connect to PostgreSQL 14 or later directly, with no pooler or proxy between")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_state_is_not_taken_for_a_fault_of_the_slot() {
+        let full = SqlError::parse(b"C53400\0Mtemporary file size exceeds \"temp_file_limit\" (0kB)\0");
+        assert!(full.error.fix.unwrap().contains("temp_file_limit"));
+        assert!(SqlError::parse(b"C58P01\0Mcould not open extension control file\0").is_refusal());
+    }
 }

@@ -9,7 +9,7 @@ use super::{Connection, Input, SqlError, passfile, transport, unexpected};
 use crate::config::Config;
 
 /// Given at start-up, these win over the role's and the database's own.
-const SETTINGS: [(&str, &str); 20] = [
+const SETTINGS: [(&str, &str); 23] = [
     ("client_encoding", "UTF8"),
     ("DateStyle", "ISO, YMD"),
     ("IntervalStyle", "postgres"),
@@ -19,6 +19,9 @@ const SETTINGS: [(&str, &str); 20] = [
     ("lc_monetary", "C"),
     ("quote_all_identifiers", "off"),
     ("standard_conforming_strings", "on"),
+    ("array_nulls", "on"),
+    ("xmloption", "content"),
+    ("exit_on_error", "off"),
     // With this off, a query that row security would trim fails instead.
     ("row_security", "off"),
     ("statement_timeout", "0"),

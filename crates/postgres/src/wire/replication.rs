@@ -7,7 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 use rowcast_model::{Error, ErrorKind, Result, Scn, UnixMicros};
 
-use super::error::{NOT_IN_PREREQUISITE_STATE, REVIVE_THE_STANDBY, UNDEFINED_OBJECT};
+use super::error::{
+    NOT_IN_PREREQUISITE_STATE, REVIVE_THE_STANDBY, UNDEFINED_FILE, UNDEFINED_OBJECT, UNTRANSLATABLE,
+};
 use super::input::EPOCH_MICROS;
 use super::{Connection, Input, SqlError, TERMINATE, unexpected};
 
@@ -239,8 +241,9 @@ fn stream_error(body: &[u8]) -> Error {
         error if error.is_wait_for_standby() => {
             Error::new(ErrorKind::Busy, error.error.cause).with_fix(REVIVE_THE_STANDBY)
         }
-        // The slot is invalid or gone, or a publication was missing when a change was made.
-        error if error.is(&[NOT_IN_PREREQUISITE_STATE, UNDEFINED_OBJECT]) => {
+        // The slot is invalid or gone, or its WAL is; a publication was missing when a change was made; or a
+        // change has a character that UTF-8 lacks. The server would fail at the same place each time.
+        error if error.is(&[NOT_IN_PREREQUISITE_STATE, UNDEFINED_OBJECT, UNDEFINED_FILE, UNTRANSLATABLE]) => {
             Error::gap(error.error.cause).during("changes can no longer be read")
         }
         error => error.into(),

@@ -222,6 +222,9 @@ fn the_settings_of_the_database_change_no_form() {
     }
     create_table(&db, &all_cases());
     assert_forms(&db, &mut Consumer::start(&db), &all_cases());
+    // The event trigger runs with the application's settings.
+    db.run("CREATE TABLE scratch (id int PRIMARY KEY)");
+    db.run("ALTER TABLE scratch SET UNLOGGED");
 }
 
 /// The rows that `insert` adds, which must be the same by log and by snapshot.
@@ -281,6 +284,20 @@ fn text_of_a_windows_1251_database_arrives_as_utf8() {
         &["INSERT INTO \"заказы\" VALUES ('Ёжик', '{да}')"],
     );
     assert_eq!(rows, [json!([{"имя": "Ёжик", "tags": ["да"]}, null])]);
+}
+
+#[test]
+fn ddl_of_a_windows_1251_database_arrives_as_utf8_and_a_byte_with_no_character_is_a_gap() {
+    let db = Database::create(&Server::shared(), "ENCODING 'WIN1251'");
+    let mut consumer = Consumer::start(&db);
+    let create = "CREATE TABLE заказы (имя text PRIMARY KEY)";
+    db.run(&format!("{create}; INSERT INTO заказы VALUES ('Ёжик')"));
+    let events = consumer.catch_up().events;
+    assert_eq!(pluck(&with_op(&events, "ddl"), "sql"), json!([create]));
+    assert_eq!(pluck(&with_op(&events, "schema"), "table"), json!(["заказы"]));
+
+    db.run(r"INSERT INTO заказы VALUES (E'\x98')");
+    consumer.try_to_catch_up().failed_with("0x98", "--snapshot");
 }
 
 #[test]

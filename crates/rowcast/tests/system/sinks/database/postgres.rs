@@ -50,6 +50,20 @@ fn every_type_arrives_the_same_by_snapshot_and_by_log() {
 }
 
 #[test]
+fn the_settings_of_the_destination_change_no_value() {
+    let pair = Pair::new(Engine::Postgres, Engine::Postgres);
+    for setting in ["array_nulls = off", "xmloption = document", "DateStyle = German", "exit_on_error = on"] {
+        pair.to.run(&format!("ALTER DATABASE {} SET {setting}", pair.to.database().name));
+    }
+    pair.to.run("CREATE TABLE t (id int PRIMARY KEY, words text[], x xml, day date)");
+    pair.follow("CREATE TABLE t (id int PRIMARY KEY, words text[], x xml, day date)");
+    // The sink meets an error for this key, and goes on another way.
+    pair.to.run("INSERT INTO t VALUES (1)");
+    pair.follow("INSERT INTO t VALUES (1, '{NULL}', 'a<b/>', '2026-03-01')");
+    assert_eq!(pair.to.number("SELECT count(*) FROM t WHERE words[1] IS NULL"), 1);
+}
+
+#[test]
 fn identities_generated_columns_and_partitions_are_copied_and_sequences_move_on() {
     let mut pair = Pair::new(Engine::Postgres, Engine::Postgres);
     pair.from.run(&format!(
