@@ -63,15 +63,15 @@ impl Destination for PostgresDestination {
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
         let config = self.config.primary(&context.stop)?;
         let mut link = Link::open(&config, &context.stop)?;
+        // In a failover, an address may lead to the standby before it is promoted.
         if link.is_standby() {
-            return Err(
-                Error::failed(format!("{} is a standby", self.name())).with_fix("connect to the primary")
-            );
+            let cause = format!("{} is a standby", self.name());
+            return Err(Error::new(ErrorKind::Unreachable, cause).with_fix("connect to the primary"));
         }
         // A session that lost us in silence must let go of the position in the end.
         let patience = self.config.timeouts.answer.as_millis().min(i32::MAX as u128 / 4);
         link.execute(&format!(
-            "SET synchronous_commit = on; SET lock_timeout = {}; SET idle_in_transaction_session_timeout = {}",
+            "SET lock_timeout = {}; SET idle_in_transaction_session_timeout = {}",
             patience / 2,
             patience * 4
         ))?;
@@ -183,13 +183,16 @@ impl Target for PostgresTarget {
     }
 
     fn is_source_of(&mut self, log: LogId) -> Result<bool> {
-        let has_slot: bool = self.link.one(&format!(
-            "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots
-                                    WHERE slot_name = '{}' AND database = current_database()))",
-            slot_name(log)
-        ))?;
-        // A temporary slot is gone once capture has caught up, which may be before the first write.
-        Ok(has_slot || self.origin.as_mut().is_some_and(Origin::is_destination))
+        let Some(origin) = &mut self.origin else { return Ok(false) };
+        // A copy of the source has its slot too, so the slot tells only that silence is no answer.
+        origin.is_destination().or_else(|silence| {
+            let has_slot: bool = self.link.one(&format!(
+                "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots
+                     WHERE slot_name = '{}' AND database = current_database()))",
+                slot_name(log)
+            ))?;
+            if has_slot { Err(silence) } else { Ok(false) }
+        })
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {

@@ -80,17 +80,17 @@ impl Origin {
         (self.source.1, self.destination.1) = (None, None);
     }
 
-    /// Whether both are one database of one running server. A source that does not answer is not the one that does.
-    pub fn is_destination(&mut self) -> bool {
+    /// Whether both are one database of one running server.
+    pub fn is_destination(&mut self) -> Result<bool> {
         if self.source.0.database != self.destination.0.database {
-            return false;
+            return Ok(false);
         }
-        let started = |end: &mut Lazy| -> Option<String> {
-            let query = "SELECT to_json(extract(epoch FROM pg_postmaster_start_time())::text)";
-            end.get(&self.stop).ok()?.all(query).ok()?.pop()
+        let started = |end: &mut Lazy| -> Result<String> {
+            Ok(end
+                .get(&self.stop)?
+                .one("SELECT to_json(extract(epoch FROM pg_postmaster_start_time())::text)")?)
         };
-        let is_same =
-            started(&mut self.source).is_some_and(|time| Some(time) == started(&mut self.destination));
+        let is_same = started(&mut self.source).and_then(|time| Ok(time == started(&mut self.destination)?));
         self.disconnect();
         is_same
     }

@@ -14,8 +14,9 @@ use crate::wire::{Connection, Fields, Format, Parameter, SqlError, literal, unex
 /// The first half of the advisory lock's key: "ROWC".
 const LOCK_CLASS: i32 = 0x524f_5743;
 
-/// The server lets go of the site's lock within a minute of losing us.
-const SETTINGS: &str = "SET work_mem = '32MB'; SET client_min_messages = error;
+/// The server lets go of the site's lock within a minute of losing us. What we acknowledge must outlast a
+/// failover to a synchronous standby.
+const SETTINGS: &str = "SET synchronous_commit = on; SET work_mem = '32MB'; SET client_min_messages = error;
     SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 6";
 
 /// How a statement is planned.

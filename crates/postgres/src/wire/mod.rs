@@ -159,9 +159,13 @@ impl Connection {
                 Ok((b'E', body)) => failure = Some(SqlError::parse(body)),
                 Ok((b'Z', _)) => return failure.map_or(Ok(()), Err),
                 Ok(_) => {}
-                // A server that hangs up has often said why.
+                // A server that hangs up has often said why. Whatever that was, a new session may fare better.
                 Err(error) => {
-                    return Err(failure.filter(|_| error.kind != ErrorKind::Stopped).unwrap_or(error.into()));
+                    let Some(mut why) = failure.filter(|_| error.kind != ErrorKind::Stopped) else {
+                        return Err(error.into());
+                    };
+                    why.error.kind = error.kind;
+                    return Err(why);
                 }
             }
         }

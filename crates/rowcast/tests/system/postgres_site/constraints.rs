@@ -4,6 +4,7 @@ use super::*;
 fn only_the_offenders_of_a_large_block_are_parked() {
     let (central, branch) = pair(ITEMS);
     branch.run("ALTER TABLE items ADD CONSTRAINT not_round CHECK (id % 1000 > 1)");
+    branch.run("ALTER TABLE items ADD CONSTRAINT waits_for_standbys CHECK (current_setting('synchronous_commit') = 'on')");
     central.run("INSERT INTO items SELECT i, 'tea' FROM generate_series(2, 3500) i");
     central.sync_with_parked(&branch);
     let parked = parked(&branch);

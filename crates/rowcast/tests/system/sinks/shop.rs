@@ -19,7 +19,10 @@ pub struct Shop {
 
 impl Shop {
     pub fn new(engine: Engine) -> Self {
-        let db = SiteDb::new(engine);
+        Self::of(SiteDb::new(engine))
+    }
+
+    pub fn of(db: SiteDb) -> Self {
         db.run("CREATE TABLE orders (id integer PRIMARY KEY, note text); CREATE TABLE items (id integer PRIMARY KEY)");
         Self { db, directory: tempfile::tempdir().unwrap() }
     }

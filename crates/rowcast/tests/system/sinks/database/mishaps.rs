@@ -120,6 +120,24 @@ fn a_source_is_never_its_own_destination() {
 }
 
 #[test]
+fn a_standby_is_waited_for_and_once_promoted_is_not_taken_for_the_source() {
+    let shop = Shop::of(SiteDb::dedicated(Engine::Postgres));
+    let source = shop.db.database();
+    let server = source.server.start_standby("copy");
+    let to = SiteDb::in_postgres(Database { server, name: source.name.clone(), role: SUPERUSER.into() });
+    let served = shop.serve(&format!("url = '{}'", to.url()));
+    wait_until("it says why", || {
+        text(&sink_with_status(&served, "RETRYING"), "ERROR").contains("is a standby")
+    });
+
+    to.run("SELECT pg_promote()");
+    // As a copy of the disk has it, or a standby that syncs slots.
+    to.run(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", source.slots()[0]));
+    shop.order(1);
+    wait_for_orders(&to, 1);
+}
+
+#[test]
 fn a_signal_while_connecting_is_not_taken_for_a_silent_server() {
     let db = Database::shared();
     let slow = Proxy::to(db.server.port());

@@ -1,5 +1,7 @@
 //! What only PostgreSQL has: its types, its roles and its locks.
 
+use std::time::Duration;
+
 use rowcast_testkit::{Database, Proxy};
 
 use super::harness::{Pair, large_text, series};
@@ -148,7 +150,7 @@ fn a_change_that_cannot_be_followed_stops_the_sink_until_it_is_made_by_hand() {
 }
 
 #[test]
-fn a_deadlock_and_a_lost_answer_double_nothing() {
+fn a_deadlock_a_lost_answer_and_an_ended_session_double_nothing() {
     let pair =
         Pair::of(SiteDb::postgres(), SiteDb::in_postgres(Database::dedicated(&["deadlock_timeout = 300ms"])));
     pair.follow("CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE log (n int); INSERT INTO t VALUES (1, 0), (2, 0)");
@@ -182,7 +184,21 @@ fn a_deadlock_and_a_lost_answer_double_nothing() {
     application.run("SELECT pg_advisory_unlock(1)");
     pair.from.run("INSERT INTO log VALUES (3)");
     wait_until("it is applied", || pair.to.number("SELECT max(n) FROM log") == 3);
-    assert_eq!(pair.to.lines("SELECT n FROM log ORDER BY 1"), ["1", "2", "3"]);
+
+    // The server ends the session once, between two statements of a transaction.
+    application.run(
+        "CREATE SEQUENCE tries;
+         CREATE OR REPLACE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM set_config('idle_in_transaction_session_timeout', '1', true) WHERE nextval('public.tries') = 1;
+             RETURN NULL;
+         END $$;
+         DROP TRIGGER hold ON log; CREATE TRIGGER hold AFTER INSERT ON log EXECUTE FUNCTION hold();
+         ALTER TABLE log ENABLE ALWAYS TRIGGER hold",
+    );
+    proxy.delay(Duration::from_millis(5));
+    pair.from.run("INSERT INTO log VALUES (4)");
+    wait_until("it is applied", || pair.to.number("SELECT max(n) FROM log") == 4);
+    assert_eq!(pair.to.lines("SELECT n FROM log ORDER BY 1"), ["1", "2", "3", "4"]);
     running.stop();
 }
 
