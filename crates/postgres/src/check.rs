@@ -5,7 +5,7 @@ use rowcast_model::{FilterLists, NameCase, Result};
 
 use crate::catalog::describe_all;
 use crate::config::Config;
-use crate::install::{OUR_SLOTS, Publications, SCRIPT_FIX};
+use crate::install::{OUR_SLOTS, Publications, SCRIPT_FIX, publish_generated_columns};
 use crate::server::{Server, first_problem, inserts_only_warning, unlogged_warnings};
 use crate::standbys;
 use crate::wire::Connection;
@@ -41,6 +41,12 @@ pub fn check(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
     let publications = Publications::for_server(&server);
     findings.push(Finding::ok(format!("tables to capture: {}", wanted.len())));
     findings.extend(server.publishing(sql, &tables, &filter)?);
+    findings.extend(publications.outdated(sql)?.iter().map(|name| {
+        Finding::warning(format!(
+            "the publication {name} lacks generated columns, which can make updates fail"
+        ))
+        .with_fix(publish_generated_columns(name))
+    }));
     findings.extend(Finding::unmatched(&filter, tables.iter().map(|table| &table.name)));
     findings.extend(wanted.iter().filter_map(|table| inserts_only_warning(table, &publications)));
     findings.extend(unlogged_warnings(sql, &filter)?);

@@ -51,6 +51,16 @@ impl Publications {
         [&self.inserts, &self.updates]
     }
 
+    /// Those that an upgrade to version 18 has left without generated columns. The application then cannot
+    /// update a table that has one and a full identity.
+    pub fn outdated(&self, sql: &mut Connection) -> Result<Vec<String>> {
+        Ok(sql.all(&format!(
+            "SELECT to_json(pubname) FROM pg_publication p
+             WHERE pubname IN ('{}', '{}') AND to_jsonb(p) ->> 'pubgencols' = 'n'",
+            self.inserts, self.updates
+        ))?)
+    }
+
     pub fn missing(&self, sql: &mut Connection) -> Result<Vec<&str>> {
         let existing: Vec<String> = sql.all("SELECT to_json(pubname) FROM pg_publication")?;
         Ok(self.both().into_iter().filter(|name| !existing.iter().any(|found| found == name)).collect())
@@ -107,7 +117,19 @@ pub fn create_publications(sql: &mut Connection, server: &Server) -> Result<Publ
             "CREATE PUBLICATION {name} WITH (publish = '{actions}', publish_via_partition_root = true{generated})"
         ))?;
     }
+    for name in publications.outdated(sql)? {
+        sql.execute(&publish_generated_columns(&name)).map_err(|failure| {
+            match failure.is(&[INSUFFICIENT_PRIVILEGE]) {
+                true => failure.error.with_fix(SCRIPT_FIX),
+                false => failure.error,
+            }
+        })?;
+    }
     Ok(publications)
+}
+
+pub fn publish_generated_columns(publication: &str) -> String {
+    format!("ALTER PUBLICATION {publication} SET (publish_generated_columns = stored);")
 }
 
 /// Has a managed database bring the publishing of `tables` up to date. Returns the prefix that marks

@@ -34,6 +34,10 @@ BEGIN
     IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = 'rowcast_updates') THEN
         EXECUTE format('CREATE PUBLICATION rowcast_updates WITH (publish = ''update, delete'', %s)', options);
     END IF;
+    -- An upgrade of the server leaves them with the options of the old version.
+    FOR publication IN SELECT pubname FROM pg_publication WHERE pubname ~ '^rowcast_(inserts|updates)' LOOP
+        EXECUTE format('ALTER PUBLICATION %I SET (%s)', publication, options);
+    END LOOP;
 END $$;
 
 -- Its settings are a reader's, so that both spell a default alike.

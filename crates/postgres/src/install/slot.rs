@@ -52,7 +52,8 @@ pub fn open_slot(
             Err(Error::gap(format!("the replication slot {name} has been dropped, so changes are missing")))
         }
         Some(Slot { is_lost: true, .. }) => Err(Error::gap(format!(
-            "PostgreSQL has invalidated the replication slot {name} and discarded its changes (see max_slot_wal_keep_size)"
+            "PostgreSQL has invalidated the replication slot {name} and discarded its changes \
+             (see max_slot_wal_keep_size, and from version 18 idle_replication_slot_timeout)"
         ))),
         Some(Slot { confirmed: None, .. }) => {
             Err(Error::new(ErrorKind::Busy, format!("the replication slot {name} is still being made")))

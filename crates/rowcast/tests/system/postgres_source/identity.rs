@@ -1,10 +1,11 @@
 //! Keys, old rows and values left out, and that the application's writes never fail for Rowcast's sake.
 
-use rowcast_testkit::Database;
+use rowcast_testkit::{Database, SUPERUSER};
 use serde_json::json;
 
 use super::harness::{Consumer, TOASTED, run_superuser_script, snapshot, tail};
 use crate::support::events::{changes, on_table, pluck, text, with_op};
+use crate::support::process::rowcast;
 use crate::support::replay::Replay;
 
 fn write_in_every_way(db: &Database, table: &str) {
@@ -220,6 +221,24 @@ fn generated_columns_break_no_update_and_read_the_same_by_log_and_snapshot() {
         };
         assert_eq!(pluck(&with_op(&consumer.catch_up().events, "update"), "after"), expected);
         assert_eq!(pluck(&with_op(&snapshot(&db).events, "read"), "after"), expected);
+
+        if db.major_version() >= 18 {
+            let as_after_an_upgrade = || {
+                for name in db.column("SELECT pubname FROM pg_publication") {
+                    db.run_as(
+                        SUPERUSER,
+                        &format!("ALTER PUBLICATION {name} SET (publish_generated_columns = none)"),
+                    );
+                }
+            };
+            as_after_an_upgrade();
+            assert!(rowcast(["check", &db.url()]).run().stdout().contains("lacks generated columns"));
+            Consumer::start(&db);
+            db.run("UPDATE sums SET n = 3");
+            as_after_an_upgrade();
+            run_superuser_script(&db);
+            db.run("UPDATE sums SET n = 4");
+        }
     }
 }
 
