@@ -179,6 +179,8 @@ fn connect(address: &Address, timeout: Duration) -> io::Result<Socket> {
         Address::Tcp { host, port } => (host.as_str(), *port),
         Address::Unix(path) => {
             let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+            // This is what ends the wait for a server whose queue of connections is full.
+            socket.set_write_timeout(Some(timeout))?;
             return socket.connect(&SockAddr::unix(path)?).map(|()| socket);
         }
     };
@@ -194,4 +196,21 @@ fn connect(address: &Address, timeout: Duration) -> io::Result<Socket> {
         });
     }
     outcome
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_a_unix_socket_that_accepts_nobody_ends() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("socket");
+        let listener = Socket::new(Domain::UNIX, Type::STREAM, None).unwrap();
+        listener.bind(&SockAddr::unix(&path).unwrap()).and_then(|()| listener.listen(1)).unwrap();
+        let address = Address::Unix(path);
+        let queued =
+            Vec::from_iter((0..100).map_while(|_| connect(&address, Duration::from_millis(20)).ok()));
+        assert!((1..100).contains(&queued.len()));
+    }
 }

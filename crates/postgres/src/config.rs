@@ -34,6 +34,14 @@ pub struct Host {
     pub port: u16,
 }
 
+#[derive(Clone, Copy)]
+pub enum ChannelBinding {
+    /// For a proxy that ends TLS with a certificate of its own.
+    Disable,
+    Prefer,
+    Require,
+}
+
 /// Not `Debug`, as it holds the password.
 #[derive(Clone)]
 pub struct Config {
@@ -47,7 +55,7 @@ pub struct Config {
     pub application_name: String,
     pub timeouts: Timeouts,
     pub tls: Tls,
-    pub requires_channel_binding: bool,
+    pub channel_binding: ChannelBinding,
 }
 
 impl Config {
@@ -95,9 +103,10 @@ impl Config {
                 "sslcert" => in_home(".postgresql/postgresql.crt"),
                 _ => in_home(".postgresql/postgresql.key"),
             })?,
-            requires_channel_binding: match take("channel_binding").as_deref() {
-                None | Some("prefer" | "disable") => false,
-                Some("require") => true,
+            channel_binding: match take("channel_binding").as_deref() {
+                Some("disable") => ChannelBinding::Disable,
+                None | Some("prefer") => ChannelBinding::Prefer,
+                Some("require") => ChannelBinding::Require,
                 Some(_) => return Err(Error::usage("channel_binding is not disable, prefer or require")),
             },
         })

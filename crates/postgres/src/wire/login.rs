@@ -6,7 +6,7 @@ use postgres_protocol::message::frontend;
 use rowcast_model::{Error, Result};
 
 use super::{Connection, Input, SqlError, passfile, transport, unexpected};
-use crate::config::Config;
+use crate::config::{ChannelBinding, Config};
 
 /// Given at start-up, these win over the role's and the database's own.
 const SETTINGS: [(&str, &str); 23] = [
@@ -94,13 +94,7 @@ fn authenticate(connection: &mut Connection, config: &Config) -> Result<(), SqlE
     let binding = connection.transport.lock().server_certificate().and_then(transport::end_point_hash);
     let offers_binding =
         data.split(|&byte| byte == 0).any(|name| name == sasl::SCRAM_SHA_256_PLUS.as_bytes());
-    let binding = binding.filter(|_| method == 10 && offers_binding);
-    if config.requires_channel_binding && binding.is_none() {
-        let error = Error::failed("channel_binding is required, and the server does not offer it");
-        return Err(error
-            .with_fix("use TLS and a scram-sha-256 password, or drop channel_binding=require")
-            .into());
-    }
+    let binding = chosen_binding(config, binding.filter(|_| method == 10 && offers_binding))?;
     match (method, <[u8; 4]>::try_from(data)) {
         (0, _) => return Ok(()),
         (3, _) => {
@@ -121,6 +115,17 @@ fn authenticate(connection: &mut Connection, config: &Config) -> Result<(), SqlE
     if next_request(connection)?.0 == 0 { Ok(()) } else { Err(unexpected("a login request").into()) }
 }
 
+fn chosen_binding(config: &Config, offered: Option<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+    match (config.channel_binding, offered) {
+        (ChannelBinding::Disable, _) => Ok(None),
+        (ChannelBinding::Require, None) => {
+            Err(Error::failed("channel_binding is required, and the server does not offer it")
+                .with_fix("use TLS and a scram-sha-256 password, or drop channel_binding=require"))
+        }
+        (_, offered) => Ok(offered),
+    }
+}
+
 fn scram(connection: &mut Connection, password: &str, binding: Option<Vec<u8>>) -> Result<(), SqlError> {
     let unproven =
         |error| Error::failed(format!("the server did not prove that it knows the password: {error}"));
@@ -133,4 +138,22 @@ fn scram(connection: &mut Connection, password: &str, binding: Option<Vec<u8>>) 
     exchange.update(&next_request(connection)?.1).map_err(unproven)?;
     send(connection, |out| frontend::sasl_response(exchange.message(), out))?;
     Ok(exchange.finish(&next_request(connection)?.1).map_err(unproven)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn channel_binding_is_used_as_the_url_says() {
+        let binds = |mode: &str| {
+            let config =
+                Config::parse(&format!("postgres://u@h/d?channel_binding={mode}"), |_| None).unwrap();
+            [Some(vec![1]), None]
+                .map(|offered| chosen_binding(&config, offered).ok().map(|hash| hash.is_some()))
+        };
+        assert_eq!(binds("disable"), [Some(false), Some(false)]);
+        assert_eq!(binds("prefer"), [Some(true), Some(false)]);
+        assert_eq!(binds("require"), [Some(true), None]);
+    }
 }
