@@ -33,6 +33,12 @@ pub struct Info {
     nonce: String,
 }
 
+impl Info {
+    fn parse(line: &str) -> Option<Self> {
+        serde_json::from_str(line.strip_prefix("INFO ")?).ok()
+    }
+}
+
 pub struct Connection {
     pub name: String,
     pub info: Info,
@@ -70,7 +76,7 @@ impl Connection {
         let mut line = String::new();
         // The server says no more until we speak, so nothing is left in this buffer.
         read_line(&mut BufReader::new(&mut socket), &mut line).map_err(failed)?;
-        let info: Info = (line.strip_prefix("INFO ").and_then(|json| serde_json::from_str(json).ok()))
+        let info = Info::parse(&line)
             .ok_or_else(|| Error::failed(format!("{name} does not speak NATS")).with_fix("check the port"))?;
 
         let is_tls = info.tls_required || nats.needs_tls;
@@ -95,6 +101,8 @@ impl Connection {
         for (field, text) in [("name", "rowcast"), ("lang", "rust"), ("version", env!("CARGO_PKG_VERSION"))] {
             hello[field] = text.into();
         }
+        // Only then does the server say that the account has a lower `max_payload` than its own.
+        hello["protocol"] = 1.into();
         let inbox = format!("_INBOX.{:032x}.", fastrand::u128(..));
         let mut connection = Self {
             unsent: format!("CONNECT {hello}\r\nSUB {inbox}* 1\r\n").into_bytes(),
@@ -180,7 +188,12 @@ impl Connection {
                 self.unsent.extend_from_slice(b"PONG\r\n");
                 return Ok(None);
             }
-            _ => return Ok(None),
+            _ => {
+                if let Some(info) = Info::parse(&self.line).filter(|info| info.max_payload > 0) {
+                    self.info.max_payload = info.max_payload;
+                }
+                return Ok(None);
+            }
         };
         let ticket = words.next().and_then(|subject| subject.strip_prefix(&self.inbox)?.parse().ok());
         let mut number = |most| {

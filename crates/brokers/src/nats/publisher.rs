@@ -156,7 +156,7 @@ impl Broker for Publisher {
     fn check_size(&self, letter: &Letter) -> Result<()> {
         let size = letter.value.as_ref().map_or(0, |value| value.len()) + HEADER_BYTES;
         let limits = [
-            (self.connection.info.max_payload, "the server's max_payload"),
+            (self.connection.info.max_payload, "the server's or account's max_payload"),
             (self.stream.largest_message(), "the stream's max_msg_size"),
         ];
         limits.into_iter().find(|(most, _)| size > *most).map_or(Ok(()), |(most, limit)| {

@@ -112,7 +112,10 @@ fn nothing_is_stored_after_a_message_that_did_not_fit() {
 
 #[test]
 fn a_message_that_is_too_large_stops_the_sink_or_is_parked() {
-    let (shop, server) = (PipedShop::open(), NatsServer::start("max_payload: 8000"));
+    // An account's limit is not in the server's greeting. In capitals, the word leaves the kit to add its store.
+    let account = "accounts { A { JetStream: enabled, users: [{ user: u, password: p }], limits { max_payload: 8000 } } }
+                   no_auth_user: u";
+    let (shop, server) = (PipedShop::open(), NatsServer::start(account));
     make_stream(&server, "CREATE", json!({ "max_msg_size": 4000 }));
     shop.catch_up(&server.url(), PREFIX, &[]).succeeded();
     shop.db.run(
