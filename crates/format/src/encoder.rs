@@ -60,9 +60,10 @@ pub struct Origin {
 
 impl Origin {
     /// Whether the schema stands for the whole database: an engine with no schemas calls its own `main`, and
-    /// MySQL's are databases.
+    /// MySQL's are databases, which `lower_case_table_names` folds.
     pub fn is_database(&self, schema: &str) -> bool {
-        schema == "main" || (self.engine == "mysql" && schema == self.database)
+        let is_the_urls = || schema == self.database || schema == self.database.to_lowercase();
+        schema == "main" || (self.engine == "mysql" && is_the_urls())
     }
 
     /// A table's name in a database that has no schemas, as `verify` and sites know it.
@@ -120,6 +121,28 @@ impl Encoder {
         match &mut self.0 {
             Inner::Native(native) => native.messages(event, send),
             Inner::Debezium(debezium) => debezium.messages(event, send),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_schema_that_stands_for_the_database_is_left_out_of_a_flat_name() {
+        for (engine, schema, flat) in [
+            ("mysql", "Shop", "t"),
+            ("mysql", "shop", "t"),
+            ("mysql", "SHOP", "SHOP.t"),
+            ("mysql", "hr", "hr.t"),
+            // Where a rename may put any engine's tables.
+            ("mysql", "public", "t"),
+            ("postgresql", "main", "t"),
+            ("postgresql", "Shop", "Shop.t"),
+        ] {
+            let origin = Origin { name: "source".into(), engine, database: "Shop".into() };
+            assert_eq!(origin.flat_name(&TableName::new(schema, "t")), flat, "{engine} {schema}");
         }
     }
 }
