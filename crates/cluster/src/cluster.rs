@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rowcast_model::sql::{Argument, Sql, SqlServer};
-use rowcast_model::{Error, ErrorKind, Result, UnixMicros};
+use rowcast_model::{Error, Result, UnixMicros};
+use serde::Deserialize;
 
 use crate::pool::Pool;
 use crate::{Lease, Member, Store};
@@ -19,7 +20,8 @@ const SET_UP_LOCK: i64 = 0x5243_4c55_5354_4552;
 /// A move copies whole logs and filters, with nobody waiting for it.
 const MOVE_PATIENCE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
 pub enum Role {
     Primary,
     Standby,
@@ -105,20 +107,6 @@ impl Cluster {
 
     pub fn store_name(&self) -> String {
         self.settings.store.locate(&self.id)
-    }
-
-    /// An error while this instance is offline.
-    pub fn lease(&self) -> Result<Arc<Lease>> {
-        let why = match &*self.lease.lock() {
-            Ok(lease) if lease.is_valid() => return Ok(lease.clone()),
-            Ok(_) => "its lease has run out".into(),
-            Err(error) => error.cause.clone(),
-        };
-        Err(Error::new(
-            ErrorKind::Unreachable,
-            format!("the instance {:?} is offline: {why}", self.instance()),
-        )
-        .with_fix("use another instance; this one comes back once it reaches the catalog and the store"))
     }
 
     pub fn read<T>(&self, view: View, work: impl FnMut(&mut dyn Sql) -> Result<T>) -> Result<T> {

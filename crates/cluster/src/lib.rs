@@ -10,11 +10,13 @@
 //! until such a write lists it.
 
 mod cluster;
+mod duties;
 mod errands;
 mod lease;
-mod members;
+mod online;
 mod pieces;
 mod pool;
+mod pulse;
 mod shared_log;
 mod store;
 mod tier;
@@ -24,7 +26,7 @@ use rowcast_model::{Error, Result};
 pub use cluster::{Cluster, ClusterSettings, Role, View};
 pub use errands::Errand;
 pub use lease::Lease;
-pub use members::{Member, Pulse, Revisions};
+pub use pulse::{Member, Outline, Pulse, Revisions};
 pub use shared_log::{SharedLog, Upload};
 pub use store::{Store, open as open_store};
 pub use tier::Tiered;

@@ -40,7 +40,7 @@ struct Known {
     log: Option<Log>,
     segments: BTreeMap<u64, Segment>,
     /// What the capturing instance says of the source, and its lease.
-    status: Option<(String, i64)>,
+    status: Option<(Arc<str>, i64)>,
 }
 
 pub struct SharedLog {
@@ -73,7 +73,7 @@ impl SharedLog {
     }
 
     /// Never ahead of the log.
-    pub fn status(&self) -> Option<(String, i64)> {
+    pub fn status(&self) -> Option<(Arc<str>, i64)> {
         self.known.lock().status.clone()
     }
 
@@ -105,7 +105,8 @@ impl SharedLog {
 
     fn learn(self: &Arc<Self>, rows: &[SqlRow]) -> Result<()> {
         let Some(row) = rows.first() else { return Ok(()) };
-        let (version, status) = (row.get(0)?, row.optional(2)?.zip(row.optional(3)?));
+        let (version, status) =
+            (row.get(0)?, row.optional::<String>(2)?.map(Arc::from).zip(row.optional(3)?));
         let tip: Option<Tip> = row.optional::<String>(1)?.as_deref().map(from_json).transpose()?;
         let (oldest, grown): (u64, Vec<Segment>) =
             (row.optional(4)?.unwrap_or(0), from_json(&row.get::<String>(5)?)?);

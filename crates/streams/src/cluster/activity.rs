@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rowcast_cluster::{Member, from_json};
+use rowcast_cluster::{Member, Role, from_json};
 use rowcast_model::{Error, UnixMicros};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::{Instance, SinkReport, SinkState, StreamState};
 #[derive(Clone, Debug)]
 pub struct InstanceReport {
     pub name: String,
-    pub role: String,
+    pub role: Role,
     pub is_online: bool,
     pub is_this: bool,
     pub version: String,
@@ -41,7 +41,7 @@ impl Instance {
         let Some(cluster) = &self.cluster else {
             return vec![InstanceReport {
                 name: self.name.clone(),
-                role: self.role().into(),
+                role: self.role(),
                 is_online: true,
                 is_this: true,
                 version: env!("CARGO_PKG_VERSION").into(),

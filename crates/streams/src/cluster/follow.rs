@@ -57,7 +57,7 @@ impl<'a> Follower<'a> {
     fn take_turn(&mut self) -> Result<bool> {
         let (instance, cluster) = (self.instance, self.cluster);
         let (pulse, view) = self.pulse()?;
-        instance.refresh_to(cluster, pulse.revisions, view).map(drop)?;
+        instance.refresh_to(cluster, pulse.outline.revisions, view).map(drop)?;
         let mut has_grown = false;
         for source in &instance.sources {
             let known = source.shared.as_ref().map(|shared| shared.version());
@@ -108,14 +108,14 @@ impl<'a> Follower<'a> {
         }
         let (compared_at, progress) = self.primary;
         if compared_at.elapsed() >= COMPARE_EVERY {
-            let is_behind = !watched.as_ref().is_ok_and(|pulse| pulse.progress() >= progress);
+            let is_behind = !watched.as_ref().is_ok_and(|pulse| pulse.outline.progress >= progress);
             if is_behind && !self.is_replica_behind {
                 tracing::warn!(
                     "the catalog's replica is down or behind, so this standby watches the primary"
                 );
             }
             (self.is_replica_behind, self.primary) =
-                (is_behind, (Instant::now(), cluster.pulse(View::Latest)?.progress()));
+                (is_behind, (Instant::now(), cluster.outline(View::Latest)?.progress));
         }
         match watched {
             Ok(pulse) if !self.is_replica_behind => Ok((pulse, View::Watched)),

@@ -53,8 +53,8 @@ impl Instance {
         self.lease().is_ok()
     }
 
-    pub fn role(&self) -> &'static str {
-        self.cluster.as_ref().map_or(Role::Primary, |cluster| cluster.role()).name()
+    pub fn role(&self) -> Role {
+        self.cluster.as_ref().map_or(Role::Primary, |cluster| cluster.role())
     }
 
     /// Whether this instance is the one to do some work that only one should. It takes work that is free.
@@ -67,7 +67,7 @@ impl Instance {
     }
 
     pub(crate) fn require_primary(&self, action: &str) -> Result<()> {
-        if self.role() == Role::Primary.name() {
+        if self.role() == Role::Primary {
             return Ok(());
         }
         Err(Error::new(

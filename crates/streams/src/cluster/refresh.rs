@@ -17,7 +17,7 @@ impl Instance {
     /// While the guard is held, nothing older can replace a stream or a user that the caller adds.
     pub(crate) fn refresh(&self) -> Result<MutexGuard<'_, Revisions>> {
         let Some(cluster) = &self.cluster else { return Ok(self.known.lock()) };
-        self.refresh_to(cluster, cluster.pulse(View::Latest)?.revisions, View::Latest)
+        self.refresh_to(cluster, cluster.outline(View::Latest)?.revisions, View::Latest)
     }
 
     /// Also the stream's log. What is learnt of who serves the stream holds for as long as the lease does.

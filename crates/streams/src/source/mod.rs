@@ -88,6 +88,7 @@ pub(crate) struct Status {
     failed_attempts: u64,
     is_attempt_wanted: bool,
     reset_wanted: Option<Request>,
+    heard: shared::Heard,
 }
 
 impl Status {

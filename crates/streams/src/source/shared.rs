@@ -1,6 +1,7 @@
 //! A source in a cluster: one instance captures it and says how that goes, and the others show what it says.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rowcast_capture::SupplementalLogging;
 use rowcast_cluster::{Cluster, from_json, to_json};
@@ -15,7 +16,7 @@ use crate::Instance;
 /// The writer keeps this much of the newest segments, for the readers beside it.
 const SCRATCH_BYTES: u64 = 128 << 20;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Told {
     state: SourceState,
     error: Option<Error>,
@@ -24,6 +25,22 @@ struct Told {
     supplemental: SupplementalLogging,
     is_connected: bool,
     failed_attempts: u64,
+}
+
+/// What was last told. It is looked at many times a second, and seldom changes.
+#[derive(Default)]
+pub(super) struct Heard {
+    text: Option<Arc<str>>,
+    told: Told,
+}
+
+impl Heard {
+    fn understand(&mut self, text: Option<Arc<str>>) -> Result<Told> {
+        if text != self.text {
+            *self = Self { told: text.as_deref().map(from_json).transpose()?.unwrap_or_default(), text };
+        }
+        Ok(self.told.clone())
+    }
 }
 
 impl ServedSource {
@@ -71,8 +88,9 @@ impl Instance {
         let replaced = std::mem::replace(&mut status.log, log.clone())
             .filter(|old| Some(old.id()) != log.as_ref().map(Log::id));
         if status.lease.is_none() {
-            let told: Told = said.as_ref().map(|(text, _)| from_json(text)).transpose()?.unwrap_or_default();
-            let holder = said.and_then(|(_, epoch)| cluster.member(|member| member.epoch == Some(epoch)));
+            let (text, epoch) = said.unzip();
+            let told = status.heard.understand(text)?;
+            let holder = epoch.and_then(|epoch| cluster.member(|member| member.epoch == Some(epoch)));
             (status.origin, status.snapshots, status.supplemental) =
                 (told.origin, told.snapshots, told.supplemental);
             (status.state, status.error, status.is_connected) = match (cluster.lease(), &holder) {

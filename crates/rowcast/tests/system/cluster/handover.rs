@@ -50,5 +50,8 @@ fn a_catalog_that_has_lost_commits_takes_its_instances_offline() {
     let reader = a.open("s0", "");
     cluster.value("UPDATE cluster SET revision = 1 RETURNING 1");
     assert_eq!(reader.last().unwrap()["reason"], "unavailable");
-    assert_says(a.sql_error(&call("STOP", "s0")), &["is offline", "gone back in time"]);
+    assert_says(
+        a.sql_error(&call("STOP", "s0")),
+        &["is offline", "gone back in time", "fix: stop every instance"],
+    );
 }

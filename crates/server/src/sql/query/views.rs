@@ -226,7 +226,7 @@ fn database_rows(filling: &mut Filling) -> Result<Rows> {
             source.engine.into(),
             current_scn.map(|scn| scn.0).into(),
             source.oldest_scn.map(|scn| scn.0).into(),
-            instance.role().into(),
+            instance.role().name().into(),
             // Capture has begun only if the source keeps a usable log.
             if source.captured_scn.is_some() { "ARCHIVELOG" } else { "NOARCHIVELOG" }.into(),
             yes_or_no(source.supplemental.minimal),
@@ -281,7 +281,7 @@ fn instance_row(instance: InstanceReport) -> Vec<Value> {
     vec![
         Value::Text(instance.name),
         if instance.is_online { "ONLINE" } else { "OFFLINE" }.into(),
-        Value::Text(instance.role),
+        instance.role.name().into(),
         yes_or_no(instance.is_this),
         instance.url.as_deref().into(),
         instance.epoch.map_or(Value::Null, Value::Integer),
