@@ -126,6 +126,6 @@ impl Reader {
     }
 }
 
-fn expired() -> Error {
+pub fn expired() -> Error {
     Error::gap("the change log no longer holds the changes that follow that position")
 }

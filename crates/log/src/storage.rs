@@ -103,11 +103,12 @@ impl Directory {
     }
 }
 
-fn sync_directory(path: &Path) -> io::Result<()> {
+/// Makes the names in a directory durable.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
-/// Makes the names in a directory durable, and the way to it, which a run that was killed may have made.
+/// As `sync_directory`, and also the way to it, which a run that was killed may have made.
 pub fn sync_with_ancestors(directory: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
     sync_directory(directory)?;

@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::{Arc, Weak};
 
-use rowcast_log::{Storage, StoredFile, sequence_of};
+use rowcast_log::{Storage, StoredFile, expired, sequence_of};
 use rowcast_model::{Error, LogId, Position, Result};
 
 use super::{Segment, SharedLog};
@@ -80,9 +80,7 @@ impl SharedSegment {
         let known = shared.known.lock();
         let is_ours = known.log.as_ref().is_some_and(|log| log.id() == self.reading.log);
         let segment = known.segments.get(&self.sequence).filter(|_| is_ours);
-        segment
-            .map(look)
-            .ok_or_else(|| Error::gap("the change log no longer holds the changes that follow that position"))
+        segment.map(look).ok_or_else(expired)
     }
 }
 

@@ -1,17 +1,28 @@
 //! A directory as a store. It needs no locks and no renames, only that a synced file can be read elsewhere.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
+use rowcast_log::sync_directory;
 use rowcast_model::{Error, ErrorKind, Result};
 
 use super::Store;
 
-pub struct Directory(pub PathBuf);
+pub struct Directory {
+    root: PathBuf,
+    /// The folders whose names this run has synced.
+    durable: Mutex<HashSet<PathBuf>>,
+}
 
 impl Directory {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, durable: Mutex::default() }
+    }
+
     /// `None` if the file is missing. The directory itself may be a mount that is away, so that is an error.
     fn attempt<T>(
         &self,
@@ -19,17 +30,17 @@ impl Directory {
         name: &str,
         work: impl FnOnce(&Path) -> io::Result<T>,
     ) -> Result<Option<T>> {
-        let path = self.0.join(name);
+        let path = self.root.join(name);
         match work(&path) {
             Ok(outcome) => Ok(Some(outcome)),
-            Err(_) if !self.0.is_dir() => Err(Error::new(
+            Err(_) if !self.root.is_dir() => Err(Error::new(
                 ErrorKind::Unreachable,
-                format!("the store {} is not a directory", self.0.display()),
+                format!("the store {} is not a directory", self.root.display()),
             )
             .with_fix("make it, or mount it")),
             Err(_) if self.lacks_top_of(name) => Err(Error::new(
                 ErrorKind::Unreachable,
-                format!("{} lacks what Rowcast put there", self.0.display()),
+                format!("{} lacks what Rowcast put there", self.root.display()),
             )
             .with_fix("mount it")),
             Err(error) if error.kind() == io::ErrorKind::NotFound && step != "write" => Ok(None),
@@ -43,39 +54,37 @@ impl Directory {
 
     /// A mount point with nothing mounted is a directory too, and what is written there is lost from sight.
     fn lacks_top_of(&self, name: &str) -> bool {
-        name.split_once('/').is_some_and(|(top, rest)| rest.contains('/') && !self.0.join(top).is_dir())
+        name.split_once('/').is_some_and(|(top, rest)| rest.contains('/') && !self.root.join(top).is_dir())
     }
 
-    fn make_folder(&self, folder: &Path) -> io::Result<()> {
-        let Some(parent) = folder.parent().filter(|_| folder != self.0 && !folder.exists()) else {
-            return Ok(());
-        };
-        self.make_folder(parent)?;
+    /// One that is there may have been made by a run that was killed, or whose fsync failed.
+    fn make_folder(&self, folder: &Path, sync: &dyn Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+        let is_made = folder == self.root || (self.durable.lock().contains(folder) && folder.exists());
+        let Some(parent) = folder.parent().filter(|_| !is_made) else { return Ok(()) };
+        self.make_folder(parent, sync)?;
         let mut builder = fs::DirBuilder::new();
         // It holds the source's rows. Instances that run as different users can share a group.
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o770);
         builder.create(folder).or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
-        sync_folder(parent)
+        sync(parent)?;
+        self.durable.lock().insert(folder.into());
+        Ok(())
     }
-}
-
-fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 impl Store for Directory {
     fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
         let write = |path: &Path| {
-            let folder = path.parent().unwrap_or(&self.0);
+            let folder = path.parent().unwrap_or(&self.root);
             if self.lacks_top_of(name) {
                 return Err(io::ErrorKind::NotFound.into());
             }
-            self.make_folder(folder)?;
+            self.make_folder(folder, &sync_directory)?;
             let mut file = File::create(path)?;
             file.write_all(&bytes)?;
             file.sync_data()?;
-            sync_folder(folder)
+            sync_directory(folder)
         };
         self.attempt("write", name, write).map(drop)
     }
@@ -99,6 +108,25 @@ impl Store for Directory {
     }
 
     fn locate(&self, name: &str) -> String {
-        self.0.join(name).display().to_string()
+        self.root.join(name).display().to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_whose_name_was_never_synced_is_synced_once() {
+        let root = tempfile::tempdir().unwrap();
+        let (store, folder) = (Directory::new(root.path().into()), root.path().join("a/b"));
+        store.make_folder(&folder, &|_| Err(io::ErrorKind::StorageFull.into())).unwrap_err();
+        let synced = Mutex::new(Vec::new());
+        let sync = |path: &Path| {
+            synced.lock().push(path.to_owned());
+            Ok(())
+        };
+        (0..2).try_for_each(|_| store.make_folder(&folder, &sync)).unwrap();
+        assert_eq!(*synced.lock(), [root.path().to_owned(), root.path().join("a")]);
     }
 }

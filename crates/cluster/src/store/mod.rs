@@ -31,7 +31,7 @@ pub fn open(url: &str, directory: &Path) -> Result<Arc<dyn Store>> {
             Ok(Arc::new(s3::Bucket::open(url, std::env::vars_os())?))
         }
         None if !url.trim().is_empty() && !url.contains('@') && !url.starts_with("s3:") => {
-            Ok(Arc::new(directory::Directory(directory.join(url))))
+            Ok(Arc::new(directory::Directory::new(directory.join(url))))
         }
         _ => Err(Error::usage("this is not a store")
             .with_fix("write s3://BUCKET/PREFIX, or the path of a directory")),

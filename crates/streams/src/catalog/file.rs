@@ -47,6 +47,8 @@ impl CatalogFile {
         let catalog = Self { connection: connection.into(), reserve: path.with_extension("reserve"), path };
         let is_new = catalog.with_room(|sql| {
             let is_new = catalog.is_new(sql)?;
+            // On macOS a plain fsync leaves a write in the drive's cache.
+            sql.batch("PRAGMA fullfsync = ON")?;
             sql.batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST")?;
             Ok(is_new)
         })?;
@@ -191,6 +193,14 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_commit_waits_for_the_drive() {
+        let directory = tempfile::tempdir().unwrap();
+        let catalog = CatalogFile::open(directory.path()).unwrap();
+        let setting = |name| catalog.read(|sql| sql.one(&format!("PRAGMA {name}"), &[])?.get::<i64>(0));
+        assert_eq!(["synchronous", "fullfsync"].map(setting), [Ok(2), Ok(1)]);
+    }
 
     #[test]
     fn a_later_or_a_foreign_catalog_is_refused_and_left_alone() {
