@@ -75,6 +75,7 @@ pub struct Access {
     pub admin_password: Result<Option<String>>,
     pub http: Result<String>,
     pub certificate: Option<PathBuf>,
+    pub is_in_cluster: bool,
 }
 
 impl Access {
@@ -87,6 +88,7 @@ impl Access {
             admin_password: top.value("admin_password", values::password),
             http: address(&listen, "http", DEFAULT_HTTP_ADDRESS),
             certificate: listen.readable_file("tls_cert")?,
+            is_in_cluster: top.has("cluster"),
         })
     }
 }

@@ -9,6 +9,7 @@ use rowcast_model::{Error, Result};
 use rowcast_streams::{ADMIN, admin_password_path};
 use serde_json::Value;
 
+use super::table;
 use crate::config::Access;
 use crate::console::{self, shell_word};
 use crate::serve::addresses::{self, Presence};
@@ -18,6 +19,7 @@ const START_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     pub client: Client,
+    is_in_cluster: bool,
     /// The fixes for a server that does not answer, and for a password that it refuses.
     start_it: String,
     check_password: String,
@@ -42,7 +44,7 @@ impl Connection {
                 .with_trusted_certificate(&pem)
                 .map_err(|error| failure(&error).during(path.display()))?;
         }
-        Ok(Self { client, start_it, check_password })
+        Ok(Self { client, is_in_cluster: access.is_in_cluster, start_it, check_password })
     }
 
     pub fn run(&self, source: Option<&str>, text: &str, parameters: &[Value]) -> Result<SqlOutcome> {
@@ -57,6 +59,13 @@ impl Connection {
             Some(error) => Err(refusal(error)),
             None => outcome.results.pop().ok_or_else(|| Error::failed("the server sent no result")),
         }
+    }
+
+    /// Prints streams, sources or sinks: these columns of them, or all as JSON.
+    pub fn print_list(&self, rows: &SqlResult, columns: &[&str], as_json: bool) -> Result<()> {
+        let is_shown = |column: &&str| self.is_in_cluster || *column != "INSTANCE_NAME";
+        let columns = Vec::from_iter(columns.iter().copied().filter(is_shown));
+        crate::print(&if as_json { table::json(rows) } else { table::summary(rows, &columns) })
     }
 
     pub fn explain(&self, error: &rowcast_client::Error) -> Error {

@@ -2,19 +2,19 @@
 
 use rowcast_model::Result;
 
-use super::{Connection, table};
+use super::Connection;
 use crate::cli::{SourceArguments, SourceCommand};
-use crate::{console, print};
+use crate::console;
 
 const LISTED_COLUMNS: &[&str] =
-    &["SOURCE_NAME", "ENGINE", "STATUS", "CAPTURE_SCN", "LOG_BYTES", "LOCATION", "ERROR"];
+    &["SOURCE_NAME", "ENGINE", "STATUS", "INSTANCE_NAME", "CAPTURE_SCN", "LOG_BYTES", "LOCATION", "ERROR"];
 
 pub fn run(arguments: &SourceArguments) -> Result<()> {
     let connection = Connection::open(&arguments.config.path, None)?;
     match &arguments.command {
         SourceCommand::List { json } => {
             let sources = connection.statement(None, "SELECT * FROM V$SOURCE ORDER BY SOURCE_NAME", &[])?;
-            print(&if *json { table::json(&sources) } else { table::summary(&sources, LISTED_COLUMNS) })
+            connection.print_list(&sources, LISTED_COLUMNS, *json)
         }
         SourceCommand::Reset { name } => {
             connection.statement(name.as_deref(), "CALL DBMS_YSTREAM_ADM.RESET_SOURCE()", &[])?;

@@ -3,15 +3,16 @@
 use rowcast_model::{Error, Result};
 use serde_json::{Value, json};
 
-use super::{Connection, lists, read, table};
+use super::{Connection, lists, read};
 use crate::cli::{ListArguments, StreamArguments, StreamCommand};
 use crate::sources::{are_schemas, are_tables};
-use crate::{console, print, signals};
+use crate::{console, signals};
 
 const LISTED_COLUMNS: &[&str] = &[
     "SERVER_NAME",
     "SOURCE_NAME",
     "STATUS",
+    "INSTANCE_NAME",
     "CONNECT_USER",
     "CAPTURE_SCN",
     "APPLIED_SCN",
@@ -105,5 +106,5 @@ fn snapshot_calls(tables: Option<&str>) -> Result<Vec<Vec<Value>>> {
 fn list(connection: &Connection, source: Option<&str>, as_json: bool) -> Result<()> {
     let query = "SELECT * FROM V$YSTREAM_SERVER WHERE $1 IS NULL OR SOURCE_NAME = $1 ORDER BY SERVER_NAME";
     let streams = connection.statement(source, query, &[json!(source)])?;
-    print(&if as_json { table::json(&streams) } else { table::summary(&streams, LISTED_COLUMNS) })
+    connection.print_list(&streams, LISTED_COLUMNS, as_json)
 }

@@ -15,6 +15,12 @@ fn a_started_stream_is_its_instances_until_that_is_offline() {
     b.sql(&call("START", "s"));
     let shown = "SELECT STATUS, INSTANCE_NAME FROM V$YSTREAM_SERVER";
     assert_eq!(a.sql(shown), [json!({ "STATUS": "STARTED", "INSTANCE_NAME": "b" })]);
+    let listed = |noun| {
+        let table = a.command([noun, "list"]).run().succeeded().stdout();
+        Vec::from_iter(table.split_whitespace()).join(" ")
+    };
+    assert_says(listed("stream"), &["STATUS INSTANCE_NAME", "s shop STARTED b "]);
+    assert_says(listed("source"), &["STATUS INSTANCE_NAME", "CAPTURING a "]);
     for text in [
         call("STOP", "s"),
         call("START", "s"),
