@@ -12,7 +12,7 @@ use super::harness::{Cluster, ITEMS, Member, PATIENT, SHORT, Store, add, assert_
 use crate::support::process::rowcast;
 use crate::support::server::ADMIN_PASSWORD;
 use crate::support::tree::{Engine, SiteDb};
-use crate::support::wait::wait_until;
+use crate::support::wait::{RaiseOnDrop, wait_until};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -73,14 +73,6 @@ impl Follower {
 
 fn is_change(event: &Value) -> bool {
     !["schema", "heartbeat", "end"].contains(&event["op"].as_str().unwrap())
-}
-
-struct RaiseOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for RaiseOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
-    }
 }
 
 #[test]

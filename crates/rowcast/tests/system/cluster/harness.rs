@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -10,6 +10,7 @@ use rowcast_testkit::{Database, Proxy, S3Server};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::support::files::files_in;
 use crate::support::server::{ADMIN_PASSWORD, Served};
 use crate::support::tree::SiteDb;
 use crate::support::wait::wait_until;
@@ -72,11 +73,6 @@ impl Store {
         names.sort();
         names
     }
-}
-
-pub fn files_in(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
 impl StoreLink {

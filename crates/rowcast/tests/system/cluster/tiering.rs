@@ -1,6 +1,7 @@
 //! A single instance that moves old segments to a store.
 
-use super::harness::{Store, assert_says, call, files_in, ids, shop};
+use super::harness::{Store, assert_says, call, ids, shop};
+use crate::support::files::files_in;
 use crate::support::server::Served;
 use crate::support::wait::wait_until;
 

@@ -4,8 +4,9 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::shop::{Shop, events_in, files_in, story, wait_for_story};
+use super::shop::{Shop, events_in, story, wait_for_story};
 use crate::support::events::{text, with_op};
+use crate::support::files::files_in;
 use crate::support::process::{rowcast, rowcast_with_file_limit};
 use crate::support::tree::Engine;
 use crate::support::wait::wait_until;

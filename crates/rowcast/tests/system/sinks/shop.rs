@@ -54,13 +54,6 @@ impl Shop {
 }
 
 /// The files of the directory, in the order in which they were written.
-pub fn files_in(directory: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(directory).into_iter().flatten();
-    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    files
-}
-
 /// Its whole lines.
 pub fn events_in(file: &Path) -> Vec<Value> {
     let text = fs::read_to_string(file).unwrap_or_default();

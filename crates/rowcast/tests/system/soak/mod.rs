@@ -7,7 +7,7 @@ mod gauges;
 mod outlets;
 mod rig;
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
@@ -17,6 +17,7 @@ use self::disk::SmallDisk;
 use self::faults::Fault;
 use self::gauges::Gauges;
 use self::rig::Rig;
+use crate::support::wait::RaiseOnDrop;
 
 /// A restart would hide a leak, so Rowcast is left alive after this part of the time.
 const PART_WITH_RESTARTS: f64 = 0.4;
@@ -24,14 +25,6 @@ const FAULTS_BETWEEN_RECOVERIES: usize = 4;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect("a whole number"))
-}
-
-struct RaiseOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for RaiseOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
-    }
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::server::{copy_contents, write};
-use crate::cluster::harness::{call, files_in, ids};
+use crate::cluster::harness::{call, ids};
+use crate::support::files::files_in;
 use crate::support::server::Served;
 use crate::support::wait::wait_until;
 

@@ -3,6 +3,7 @@
 pub mod consumer;
 mod dump;
 pub mod events;
+pub mod files;
 pub mod ports;
 pub mod process;
 pub mod replay;
