@@ -3,6 +3,8 @@
 use rowcast_testkit::Proxy;
 
 use super::harness::{Cluster, PATIENT, add, assert_says, call, ids, shop};
+use crate::sinks::webhook::receiver::{OK, Receiver};
+use crate::support::events::with_op;
 use crate::support::tree::SiteDb;
 use crate::support::wait::wait_until;
 
@@ -40,6 +42,20 @@ fn parked_changes_follow_their_sink_and_a_stream_made_anew_repeats_nothing() {
     add(&source, 4);
     wait_until("a new row is there", || copy.number("SELECT count(*) FROM items WHERE id = 4") == 1);
     assert_eq!(copy.number("SELECT count(*) FROM items"), 1);
+}
+
+#[test]
+fn the_names_that_a_sink_has_sent_are_in_the_catalog_before_its_checkpoint() {
+    let (source, receiver, cluster) = (shop(), Receiver::start(|_, _| OK), Cluster::new(PATIENT));
+    let [a] = cluster.start(["a"], &source.url(), &format!("[sinks.hook]\nurl = '{}'", receiver.url()));
+    a.wait_for("STATUS = 'DELIVERING' FROM V$SINK");
+    add(&source, 1);
+    wait_until("the row is sent", || !with_op(&receiver.events(), "commit").is_empty());
+    let scn = with_op(&receiver.events(), "commit")[0]["scn"].clone();
+    a.wait_for(&format!("APPLIED_SCN >= {scn} FROM V$YSTREAM_SERVER"));
+    a.kill();
+    let names = cluster.value("SELECT convert_from(content, 'UTF8') FROM files WHERE name = 'names.jsonl'");
+    assert_says(names, &["items"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A source that one instance captures and another serves.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -155,4 +156,48 @@ fn a_catalog_in_the_source_database_is_not_captured() {
     let events = a.read_all("s");
     assert!(events.iter().any(|event| event["table"] == "items"));
     assert!(events.iter().all(|event| event["table"].is_null() || event["table"] == "items"), "{events:?}");
+}
+
+#[test]
+fn an_errand_whose_answer_cannot_be_stored_is_not_run_again() {
+    let (source, cluster) = (shop(), Cluster::new(PATIENT));
+    add(&source, 1);
+    let [_a, b] = cluster.start(["a", "b"], &source.url(), "");
+    b.start_stream("s");
+    cluster.catalog.run(
+        r#"SET search_path = rowcast_cluster;
+           CREATE SEQUENCE tries; GRANT ALL ON tries TO PUBLIC;
+           CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+               AS $$ BEGIN IF nextval('tries') <= 8 THEN RAISE 'not now'; END IF; RETURN NEW; END $$;
+           CREATE TRIGGER refuse BEFORE UPDATE ON errands FOR EACH ROW
+               WHEN (NEW.request LIKE '{"Snapshot"%') EXECUTE FUNCTION refuse()"#,
+    );
+    b.sql(&call("SNAPSHOT", "s"));
+    assert_eq!(cluster.value("SELECT last_value FROM tries"), "9");
+    assert_eq!(ids(&b.read_all("s"), "read"), [1]);
+}
+
+#[test]
+fn a_full_disk_of_the_instance_is_not_taken_for_a_full_store() {
+    let (source, cluster) = (shop(), Cluster::new(PATIENT));
+    let [a] = cluster.start(["a"], &source.url(), "retain = '0s'\non_full = 'fail-stream'");
+    a.sql(
+        &(call("CREATE", "s")
+            + "EXEC DBMS_YSTREAM_ADM.SET_PARAMETER('s', 'TXN_LCR_SPILL_THRESHOLD', '32K');"),
+    );
+    a.sql(&call("START", "s"));
+    add(&source, 0);
+    wait_until("the stream holds a sealed segment", || {
+        cluster.value("SELECT count(*) > 1 FROM segments") == "t"
+    });
+    let limit_files_to = |bytes: &str| {
+        let limit = [format!("--pid={}", a.pid()), format!("--fsize={bytes}:")];
+        assert!(Command::new("prlimit").args(limit).status().unwrap().success());
+    };
+
+    limit_files_to("500000");
+    source.run("INSERT INTO items SELECT n, repeat('x', 200) FROM generate_series(1, 4000) n");
+    wait_until("the spill has failed", || a.log_text().contains("cannot write a temporary file"));
+    limit_files_to("unlimited");
+    assert!(ids(&a.read_all("s"), "insert").into_iter().eq(0..=4000));
 }

@@ -120,6 +120,23 @@ fn the_limit_on_schemas_refuses_a_whole_call() {
 }
 
 #[test]
+fn a_filter_of_a_million_tables_works_and_takes_no_more() {
+    let shop = Shop::new("");
+    shop.call("CREATE('s')");
+    for first in (0..1_000_000).step_by(500) {
+        let names = (first..first + 500).map(|n| if n == 0 { "b".into() } else { format!("t{n}") });
+        shop.call(&format!("ADD_TABLES('s', '{}', NULL)", Vec::from_iter(names).join(",")));
+    }
+    assert_has(&shop.call_error("ADD_TABLES('s', 'a', NULL)"), &["54000", "1000001 tables"]);
+    shop.call("START('s')");
+    shop.insert("a", 1..2, 1);
+    shop.insert("b", 2..3, 1);
+    assert_eq!(rows(&shop.served.read_all("s"), "insert"), ["b:2"]);
+    assert_eq!(shop.served.sql("SELECT count(*) AS N FROM DBA_YSTREAM_TABLES"), [json!({ "N": 1_000_000 })]);
+    assert!(shop.served.peak_memory_bytes() < 100 << 20);
+}
+
+#[test]
 fn an_excluded_column_reaches_neither_a_reader_nor_the_log() {
     let shop = Shop::new("exclude_columns = \"people.card, a.missing\"");
     shop.app.run("CREATE TABLE people (card TEXT, id INTEGER PRIMARY KEY, name TEXT)");
