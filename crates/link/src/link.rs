@@ -1,12 +1,12 @@
 //! The child's end: sends a call and fetches its answer, piece by piece, through any number of breaks.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rowcast_capture::{Backoff, StopFlag};
 use rowcast_model::{ByteSize, Error, ErrorKind, Result};
-use rowcast_sites::{Carrier, Message, Remote, Token, new_message};
+use rowcast_sites::{Carrier, Message, Remote, Token, new_message, spool_failed};
 use ureq::http::StatusCode;
 
 use crate::dialler::{Dialler, Reply, SILENCE};
@@ -140,8 +140,4 @@ fn progress(reply: Reply) -> Option<Progress> {
         StatusCode::ACCEPTED => Progress::Received(number(RECEIVED_HEADER)?),
         _ => Progress::Answered { length: number(LENGTH_HEADER)?, bytes: reply.body },
     })
-}
-
-pub(crate) fn spool_failed(error: io::Error) -> Error {
-    Error::io(format_args!("use a temporary file in {}", std::env::temp_dir().display()), &error)
 }

@@ -11,7 +11,7 @@ use crate::held::{self, Held};
 use crate::site::Site;
 use crate::spool::{BLOCK_ROWS, Spool};
 use crate::version::{LocalWrite, Version};
-use crate::{Journal, Key, Policy, SiteId, Table, TableId, Value};
+use crate::{Journal, Key, Policy, SiteId, Table, TableId};
 
 pub(crate) fn absorb(db: &mut dyn Database, site: &mut Site) -> Result<()> {
     absorb_watching(db, site, &mut |_, _, _| {})
@@ -130,14 +130,11 @@ fn nonce_of(change: &JournalRow) -> u32 {
 
 /// Gives a version to each row that has none, and notes the values of rows that are merged. The table's triggers must be committed already.
 pub(crate) fn seed(db: &mut dyn Database, site: &mut Site, table: &Table) -> Result<()> {
-    let route = table.route_by.as_ref().and_then(|column| table.shape.column(column));
+    let route = table.route();
     let (mut rows, columns) = (Spool::new(), ColumnId::all_of(table));
     db.scan_rows(table, &mut |row| {
         let known = (table.policy == Policy::Merge).then(|| Known::of(&site.plan, table, &columns, &row));
-        rows.push(&(
-            (),
-            (table.shape.key_of(&row), route.and_then(|column| address_in(row.get(column)?)), known),
-        ))
+        rows.push(&((), (table.shape.key_of(&row), route.address_of(&row), known)))
     })?;
     // After the scan, so that a row which it found and which is new has its journal row's version.
     absorb(db, site)?;
@@ -164,17 +161,4 @@ pub(crate) fn seed(db: &mut dyn Database, site: &mut Site, table: &Table) -> Res
         }
         held::store(db, table.id, seeds.iter().map(|(key, held, is_new)| (key, held, *is_new)))
     })
-}
-
-pub(crate) fn address_in(value: &Value) -> Option<SiteId> {
-    let text = match value {
-        Value::Null => return None,
-        Value::Integer(number) => number.to_string(),
-        Value::Float(number) => number.to_string(),
-        Value::Text(text) => text.clone(),
-        Value::Binary(_) | Value::RawText(_) => String::new(),
-    };
-    // As the triggers read a decimal.
-    let whole = text.split_once('.').filter(|(_, zeros)| zeros.trim_end().bytes().all(|digit| digit == b'0'));
-    Some(whole.map_or(&*text, |(digits, _)| digits).parse().unwrap_or(SiteId::NOWHERE))
 }

@@ -29,7 +29,7 @@ fn malformed(error: postcard::Error) -> Error {
         .with_fix("restore the REPL$ tables from a backup, if they were edited")
 }
 
-fn file_failed(error: std::io::Error) -> Error {
+pub fn spool_failed(error: std::io::Error) -> Error {
     Error::io(format_args!("use a temporary file in {}", std::env::temp_dir().display()), &error)
 }
 
@@ -67,7 +67,9 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
         self.items += 1;
         if self.last_page.len() >= PAGE_BYTES {
             let file = self.file.get_mut();
-            file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(&self.last_page)).map_err(file_failed)?;
+            file.seek(SeekFrom::End(0))
+                .and_then(|_| file.write_all(&self.last_page))
+                .map_err(spool_failed)?;
             self.page_bytes.push(self.last_page.len());
             self.last_page.clear();
             self.last_page.shrink_to(2 * PAGE_BYTES);
@@ -91,7 +93,7 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
             let mut file = self.file.borrow_mut();
             file.seek(SeekFrom::Start(offset))
                 .and_then(|_| file.read_exact(&mut page))
-                .map_err(file_failed)?;
+                .map_err(spool_failed)?;
             drop(file);
             offset += bytes as u64;
             visit_page(&page)?;

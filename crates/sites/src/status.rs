@@ -3,7 +3,7 @@ use rowcast_model::Result;
 use serde::Serialize;
 
 use crate::engine::{Database, Purpose};
-use crate::exchange::scan_pending;
+use crate::exchange::count_pending;
 use crate::manage::misfits;
 use crate::record::{OPEN, PARKED, RESOLVED, SETTLED};
 use crate::site::{Membership, Site, look, transact};
@@ -45,17 +45,10 @@ pub fn is_site(db: &mut dyn Database) -> Result<bool> {
 
 pub fn status(db: &mut dyn Database) -> Result<Status> {
     look(db, |db, site| {
-        let untaken =
-            site.plan.journals.iter().map(|journal| db.count_untaken(journal)).sum::<Result<u64>>()?;
+        let untaken = site.count_untaken(db)?;
         let mut edges = Vec::new();
         for (&peer, edge) in &site.edges {
-            let mut pending = untaken;
-            for journal in &site.plan.journals {
-                scan_pending(db, &site.plan, journal, (peer, edge), &mut |_, _, _, _| {
-                    pending += 1;
-                    Ok(())
-                })?;
-            }
+            let pending = untaken + count_pending(db, &site.plan, (peer, edge), |_| true)?;
             edges.push(EdgeStatus {
                 site: peer,
                 is_parent: edge.is_to_parent,

@@ -8,11 +8,10 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
-use rowcast_sites::{EdgeName, Message, answer_call, new_message, refuse};
+use rowcast_sites::{EdgeName, Message, answer_call, new_message, refuse, spool_failed};
 use tokio::sync::watch;
 
 use super::Caller;
-use crate::link::spool_failed;
 use crate::protocol::{ANSWER_WAIT, CALL_LIFE};
 use crate::{MAX_PIECE_BYTES, Piece, Progress};
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rowcast_capture::StopFlag;
-use rowcast_model::{Error, ErrorKind, Result};
+use rowcast_model::{Error, ErrorKind, Identifier, NameCase, Result};
 use rowcast_sites::engine::{Database, Lookup, Purpose};
 use rowcast_sites::{KeyClaim, Table, TableId};
 
@@ -130,6 +130,14 @@ impl Database for PostgresSite {
 
     fn location(&self) -> String {
         self.config.name()
+    }
+
+    fn usual_schema(&self) -> Option<&'static str> {
+        Some("public")
+    }
+
+    fn name_of(&self, typed: &Identifier) -> String {
+        NameCase::FoldsToLower.fold(typed)
     }
 
     fn lookup(&mut self) -> Option<&mut dyn Lookup> {

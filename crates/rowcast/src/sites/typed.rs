@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use rowcast_model::{ByteSize, Error, Identifier, NameCase, NameList, Result, UnixMicros};
+use rowcast_model::{ByteSize, Error, NameList, Result, UnixMicros};
 use rowcast_sites::engine::{Database, Purpose};
 
 use crate::config::values;
@@ -20,18 +20,14 @@ pub fn tables(lists: &[NameList], database: &mut dyn Database) -> Result<Vec<Str
     }
     let stored = database.begin(Purpose::Look).and_then(|()| database.table_names());
     database.roll_back();
-    let (stored, engine) = (stored?, database.engine());
-    let usual_schema = if engine == "postgresql" { "public" } else { "main" };
-
+    let stored = stored?;
+    let is_usual =
+        |schema: &str| database.usual_schema().is_some_and(|usual| usual.eq_ignore_ascii_case(schema));
     let mut names = Vec::new();
     for parts in list.names() {
-        let parts: Vec<_> = parts.iter().map(|part| fold(part, engine)).collect();
+        let parts: Vec<_> = parts.iter().map(|part| database.name_of(part)).collect();
         let name = match (parts.join("."), &parts[..]) {
-            (whole, [schema, table])
-                if schema.eq_ignore_ascii_case(usual_schema) && !stored.contains(&whole) =>
-            {
-                table.clone()
-            }
+            (whole, [schema, table]) if is_usual(schema) && !stored.contains(&whole) => table.clone(),
             (whole, _) => whole,
         };
         if !names.contains(&name) {
@@ -43,7 +39,7 @@ pub fn tables(lists: &[NameList], database: &mut dyn Database) -> Result<Vec<Str
 
 pub fn column(text: &str, database: &dyn Database) -> Result<String> {
     match text.parse::<NameList>()?.names() {
-        [name] if name.len() == 1 => Ok(name.iter().map(|part| fold(part, database.engine())).collect()),
+        [name] if name.len() == 1 => Ok(name.iter().map(|part| database.name_of(part)).collect()),
         _ => Err(Error::usage(format!("{text:?} is not the name of one column"))
             .with_fix("name it with no table in front, and in double quotes if it holds a dot or a comma")),
     }
@@ -62,7 +58,7 @@ pub fn counters(lists: &[NameList], database: &mut dyn Database) -> Result<Vec<(
             true => rowcast_model::quote_identifier(&part.text),
             false => part.text.clone(),
         }));
-        let column = fold(column, database.engine());
+        let column = database.name_of(column);
         counters.extend(
             tables(&[table.join(".").parse()?], database)?.into_iter().map(|table| (table, column.clone())),
         );
@@ -76,10 +72,6 @@ pub fn rate(text: &str) -> Result<ByteSize> {
         bytes @ 1000.. => Ok(ByteSize(bytes)),
         _ => Err(Error::usage("this rate is too low").with_fix("give at least 1K, in bytes a second")),
     }
-}
-
-fn fold(typed: &Identifier, engine: &str) -> String {
-    if engine == "postgresql" { NameCase::FoldsToLower.fold(typed) } else { typed.text.clone() }
 }
 
 pub fn pair(text: &str) -> Result<(String, String)> {

@@ -10,6 +10,7 @@ mod item;
 mod judge;
 mod merge;
 mod offenders;
+mod records;
 
 use std::collections::{BTreeMap, BTreeSet};
 

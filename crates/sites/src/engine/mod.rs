@@ -9,7 +9,7 @@ mod lookup;
 mod rows;
 mod schema;
 
-use rowcast_model::{Result, UnixMicros};
+use rowcast_model::{Identifier, Result, UnixMicros};
 
 pub use self::books::{
     Archived, Books, Conflict, ConflictFilter, JournalRow, LedgerRow, Operation, RelayedChange, Settlement,
@@ -42,6 +42,16 @@ pub trait Database: Schema + Books + Rows + Send {
 
     /// Names the database for people, with no secret in it.
     fn location(&self) -> String;
+
+    /// The schema that `TableShape::name` leaves out, where names can have one in front.
+    fn usual_schema(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What a name stands for, as a user would type it in this engine's SQL.
+    fn name_of(&self, typed: &Identifier) -> String {
+        typed.text.clone()
+    }
 
     fn now(&mut self) -> UnixMicros {
         UnixMicros::now()

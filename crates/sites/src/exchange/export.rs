@@ -1,6 +1,6 @@
 //! Makes a package: the journal and the rows, read in one snapshot.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rowcast_model::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
@@ -99,7 +99,7 @@ pub(super) fn export_prepared(db: &mut dyn Database, to: SiteId, journals: &Jour
 }
 
 /// Gives each version that the peer lacks, and whether it is due only an eviction.
-pub(crate) fn scan_pending(
+fn scan_pending(
     db: &mut dyn Database,
     plan: &Plan,
     journal: &Journal,
@@ -133,6 +133,27 @@ pub(crate) fn scan_pending(
         }
         if edge.is_due(&held, after) { visit(table, key, held.version, !is_for_peer) } else { Ok(()) }
     })
+}
+
+/// How many versions of the chosen tables the peer lacks.
+pub(crate) fn count_pending(
+    db: &mut dyn Database,
+    plan: &Plan,
+    neighbour: (SiteId, &Edge),
+    is_chosen: impl Fn(&Table) -> bool,
+) -> Result<u64> {
+    let mut pending = 0;
+    for journal in &plan.journals {
+        let chosen: HashSet<_> =
+            plan.tables_of(journal).filter(|table| is_chosen(table)).map(|table| table.id).collect();
+        if !chosen.is_empty() {
+            scan_pending(db, plan, journal, neighbour, &mut |table, _, _, _| {
+                pending += u64::from(chosen.contains(&table));
+                Ok(())
+            })?;
+        }
+    }
+    Ok(pending)
 }
 
 /// The table, not the journal, says whether a row exists.

@@ -11,7 +11,7 @@ mod sync;
 mod trust;
 
 pub(crate) use self::calls::{Call, Direct, Introduction, Line, unanswered};
-pub(crate) use self::export::scan_pending;
+pub(crate) use self::export::count_pending;
 pub use self::export::{Journals, export};
 pub use self::files::{Delivery, Summary, export_file, import_file, inspect};
 pub(crate) use self::files::{deliver, open_file};

@@ -119,7 +119,7 @@ impl Site {
         Ok(())
     }
 
-    fn count_untaken(&self, db: &mut dyn Database) -> Result<u64> {
+    pub(crate) fn count_untaken(&self, db: &mut dyn Database) -> Result<u64> {
         self.plan.journals.iter().map(|journal| db.count_untaken(journal)).sum()
     }
 }

@@ -6,7 +6,6 @@ use super::Both;
 use super::matching::Mismatch;
 use super::pairs::Pair;
 use super::standing::{Standing, is_at_or_below};
-use crate::absorb::address_in;
 use crate::held::{self, Held};
 use crate::site::Site;
 use crate::version::Version;
@@ -58,10 +57,9 @@ fn judge_row(
     let (mut is_for_both, mut is_on_its_way) = (false, false);
     for (side, other) in [(0, 1), (1, 0)] {
         if let Some(row) = &rows[side] {
-            let route = table.route_by.as_ref().and_then(|column| table.shape.column(column));
-            let address = route.and_then(|place| address_in(row.get(place)?));
+            let address = table.route().address_of(row);
             // No trigger has told of it, or of its address, so it is judged as if its site had just written it.
-            if version(side).is_none_or(|known| route.is_some() && known.address != address) {
+            if version(side).is_none_or(|known| table.route_by.is_some() && known.address != address) {
                 let unknown = Version::seed(sites[side].writer(), false, address);
                 is_for_both |= reaches(sites[side], sites[other], table, &unknown);
             }

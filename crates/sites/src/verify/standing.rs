@@ -6,10 +6,10 @@ use rowcast_model::Result;
 use super::Both;
 use super::pairs::Pair;
 use crate::engine::{ConflictFilter, Database};
-use crate::exchange::scan_pending;
+use crate::exchange::count_pending;
 use crate::record::PARKED;
 use crate::site::{Membership, Site};
-use crate::{Plan, SiteId};
+use crate::{Plan, SiteId, Table};
 
 pub(super) struct Standing {
     pub sites: [Option<Site>; 2],
@@ -51,7 +51,7 @@ impl Standing {
             let Some(site) = &self.sites[side] else { continue };
             let is_compared = |name: &str| pairs.iter().any(|pair| pair.name().eq_ignore_ascii_case(name));
             let toward = relatives.map(|sites| sites[1 - side].id());
-            let pending = count_pending(*db, site, toward, &is_compared)?;
+            let pending = pending_toward(*db, site, toward, &is_compared)?;
             if pending > 0 {
                 findings.push(
                     Finding::warning(format!("site {} has changes pending: {pending}", site.id()))
@@ -81,34 +81,25 @@ impl Standing {
 }
 
 /// On the edge that leads toward a site, or else on the one that has most.
-fn count_pending(
+fn pending_toward(
     db: &mut dyn Database,
     site: &Site,
     toward: Option<SiteId>,
     is_compared: &dyn Fn(&str) -> bool,
 ) -> Result<u64> {
     let plan = &*site.plan;
-    let journals = || {
-        plan.journals.iter().filter(|journal| plan.tables_of(journal).any(|table| is_compared(table.name())))
-    };
-    let untaken = journals().map(|journal| db.count_untaken(journal)).sum::<Result<u64>>()?;
+    let is_chosen = |table: &Table| is_compared(table.name());
+    let journals = plan.journals.iter().filter(|journal| plan.tables_of(journal).any(is_chosen));
+    let untaken = journals.map(|journal| db.count_untaken(journal)).sum::<Result<u64>>()?;
     let mut most = 0;
     for (&peer, edge) in &site.edges {
         let leads_there = |id| match edge.is_to_parent {
             true => !is_at_or_below(id, site),
             false => peer == id || edge.sites.contains(&id),
         };
-        if !toward.is_none_or(leads_there) {
-            continue;
+        if toward.is_none_or(leads_there) {
+            most = most.max(untaken + count_pending(db, plan, (peer, edge), is_chosen)?);
         }
-        let mut unsent = 0;
-        for journal in journals() {
-            scan_pending(db, plan, journal, (peer, edge), &mut |table, _, _, _| {
-                unsent += u64::from(plan.table(table).is_some_and(|table| is_compared(table.name())));
-                Ok(())
-            })?;
-        }
-        most = most.max(untaken + unsent);
     }
     Ok(most)
 }

@@ -7,7 +7,6 @@ use rowcast_capture::Finding;
 use rowcast_model::{Error, Result};
 
 use super::wording::Wording;
-use crate::absorb::address_in;
 use crate::engine::Database;
 use crate::verify::matching::{Mismatch, Suspect, Suspects, find_mismatches};
 use crate::{Table, TableId, Value};
@@ -34,10 +33,10 @@ impl Census {
     }
 
     fn count(&mut self, db: &mut dyn Database, place: usize, table: &Table, is_after: bool) -> Result<()> {
-        let route = table.route_by.as_ref().and_then(|column| table.shape.column(column));
+        let route = table.route();
         db.scan_rows(table, &mut |row| {
             let key = (place, table.shape.key_of(&row));
-            let address = route.and_then(|column| address_in(row.get(column)?));
+            let address = route.address_of(&row);
             self.rows.push(&Suspect {
                 is_in_b: is_after,
                 key_hash: self

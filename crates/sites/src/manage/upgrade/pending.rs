@@ -6,7 +6,7 @@ use rowcast_capture::Finding;
 use rowcast_model::{Error, Result};
 
 use crate::engine::{Conflict, ConflictFilter, Database, VersionFilter};
-use crate::exchange::scan_pending;
+use crate::exchange::count_pending;
 use crate::held::Held;
 use crate::package::{Content, Entry};
 use crate::record::{Kind, Loser};
@@ -19,14 +19,7 @@ use crate::{Cut, Key, Plan, Table};
 pub(super) fn warn_of_pending(db: &mut dyn Database, site: &Site, script: &str) -> Result<Option<Finding>> {
     let mut most = 0;
     for (&peer, edge) in &site.edges {
-        let mut pending = 0;
-        for journal in &site.plan.journals {
-            scan_pending(db, &site.plan, journal, (peer, edge), &mut |_, _, _, _| {
-                pending += 1;
-                Ok(())
-            })?;
-        }
-        most = pending.max(most);
+        most = most.max(count_pending(db, &site.plan, (peer, edge), |_| true)?);
     }
     Ok((most > 0).then(|| {
         Finding::warning(format!(
