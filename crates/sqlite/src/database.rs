@@ -123,6 +123,10 @@ impl Database {
         Ok(self.value::<String>("PRAGMA main.journal_mode", [])? == "wal")
     }
 
+    pub fn is_utf16(&self) -> Outcome<bool> {
+        Ok(self.value::<String>("PRAGMA main.encoding", [])? != "UTF-8")
+    }
+
     /// Starts a transaction that holds its read lock already, so that nothing in it finds the file busy.
     pub fn begin_read(&self, patience: Patience) -> Outcome<()> {
         self.retry(patience, || {
@@ -190,6 +194,15 @@ impl Database {
             std::thread::sleep(PAUSE_BETWEEN_ATTEMPTS);
         }
     }
+}
+
+/// The file, and those that SQLite may keep beside it.
+pub fn files_of(path: &Path) -> [PathBuf; 4] {
+    ["", "-wal", "-shm", "-journal"].map(|ending| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(ending);
+        name.into()
+    })
 }
 
 #[cfg(unix)]

@@ -53,6 +53,21 @@ impl Failure {
     }
 }
 
+/// SQLite's own words, without the statement.
+pub fn message_of(error: &rusqlite::Error) -> String {
+    match error {
+        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Whether a row was refused for another that has its key, or one of its unique values.
+pub fn is_duplicate(error: &rusqlite::Error) -> bool {
+    let codes =
+        [ffi::SQLITE_CONSTRAINT_UNIQUE, ffi::SQLITE_CONSTRAINT_PRIMARYKEY, ffi::SQLITE_CONSTRAINT_ROWID];
+    error.sqlite_error().is_some_and(|error| codes.contains(&error.extended_code.get()))
+}
+
 fn is_busy(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed))
 }

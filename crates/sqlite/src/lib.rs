@@ -1,4 +1,4 @@
-//! SQLite as a Rowcast source and, in `site`, as a site.
+//! SQLite as a Rowcast source and, in `site` and `sink`, as those.
 //!
 //! SQLite keeps no log that another process could follow, so triggers copy each change to a journal
 //! table, inside the application's own transaction.
@@ -35,7 +35,9 @@ mod suspects;
 mod triggers;
 mod values;
 mod watch;
+mod writing;
 
+pub use database::files_of;
 pub use sink::{DIALECT, SqliteDestination};
 pub use site::SqliteSite;
 pub use source::SqliteSource;

@@ -3,6 +3,8 @@
 use rowcast_model::{ColumnDefault, Details, Kind, Table, quote_identifier};
 use serde::{Deserialize, Serialize};
 
+use crate::writing::affinity::Affinity;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub name: String,
@@ -85,16 +87,14 @@ pub struct Input {
 }
 
 impl Column {
-    /// By SQLite's rules of affinity.
     fn kind(&self) -> Kind {
         let declared = self.type_name.to_ascii_uppercase();
-        let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
-        match () {
-            () if has(&["INT"]) => Kind::Integer,
-            () if has(&["CHAR", "CLOB", "TEXT"]) => Kind::Text,
-            () if has(&["BLOB"]) => Kind::Binary,
-            () if has(&["REAL", "FLOA", "DOUB"]) => Kind::Float,
-            () => Kind::Any,
+        match Affinity::of(&declared, true) {
+            Affinity::Numeric if declared.contains("INT") => Kind::Integer,
+            Affinity::Text => Kind::Text,
+            Affinity::None if declared.contains("BLOB") => Kind::Binary,
+            Affinity::Real => Kind::Float,
+            Affinity::Numeric | Affinity::None => Kind::Any,
         }
     }
 }
@@ -130,11 +130,10 @@ impl Definition {
     /// The type to `CAST` a value to, for it to be compared as the column's values are.
     pub fn affinity(&self, column_name: &str) -> Option<&'static str> {
         let column = self.columns.iter().find(|column| column.name == column_name)?;
-        match column.kind() {
-            Kind::Text => Some("TEXT"),
-            Kind::Binary => None,
-            _ if column.type_name.is_empty() || column.type_name.eq_ignore_ascii_case("any") => None,
-            _ => Some("NUMERIC"),
+        match Affinity::of(&column.type_name, true) {
+            Affinity::Text => Some("TEXT"),
+            Affinity::Numeric | Affinity::Real => Some("NUMERIC"),
+            Affinity::None => None,
         }
     }
 

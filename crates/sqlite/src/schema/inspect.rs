@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use rowcast_model::quote_identifier;
 
 use super::definition::{Column, Definition, Input, KeyPart, Stored, Term, Unique};
-use super::index_sql::{IndexSql, plain_default};
+use super::index_sql::IndexSql;
 use super::lossy_text;
+use super::words::plain_default;
 use crate::database::Database;
 use crate::failure::Outcome;
 

@@ -3,15 +3,16 @@
 mod definition;
 mod index_sql;
 mod inspect;
+mod words;
 
 use std::collections::HashMap;
 
 pub use definition::{Definition, Input, KeyPart, Stored, Unique};
-use index_sql::has_option;
-pub use index_sql::{cannot_fail, has_words, plain_default, written_tables};
 pub use inspect::{Declared, declared_columns};
 use rowcast_capture::Finding;
 use rowcast_model::{Filter, FilterLists, NameCase, Naming, TableName};
+use words::has_option;
+pub use words::{cannot_fail, has_words, plain_default, written_tables};
 
 use crate::database::Database;
 use crate::failure::Outcome;
@@ -38,6 +39,10 @@ pub fn resolve_filter(lists: &FilterLists) -> Filter {
 
 pub fn quote_text(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+pub fn joined(parts: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(parts).join(", ")
 }
 
 #[derive(Default)]

@@ -4,8 +4,8 @@ use rowcast_apply::Dialect;
 use rowcast_model::{Column, Value};
 use rowcast_sites::{self as shared, ColumnType};
 
-use crate::site::affinity::{Affinity, Storage};
-use crate::site::types::kind_of;
+use crate::writing::affinity::{Affinity, Storage};
+use crate::writing::types::kind_of;
 
 pub static DIALECT: Dialect = Dialect { engine: "sqlite", column_type, portable };
 
@@ -19,7 +19,7 @@ fn portable(value: Value<'_>, _: &Column, kind: ColumnType) -> shared::Value {
         (
             number @ (shared::Value::Integer(_) | shared::Value::Float(_)),
             ColumnType::Decimal { .. } | ColumnType::Json,
-        ) => Storage { affinity: Affinity::Numeric, kind }.read(number),
+        ) => Storage { affinity: Affinity::Numeric, kind, is_utf16: false }.read(number),
         (value, _) => value,
     }
 }

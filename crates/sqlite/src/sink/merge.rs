@@ -5,14 +5,14 @@ use rowcast_apply::Missing;
 use super::rows::Table;
 use crate::database::Database;
 use crate::failure::Outcome;
-use crate::site::joined;
+use crate::schema::joined;
 
 impl Table {
     pub(super) fn mark(&self, database: &Database, time: &str, condition: &str) -> Outcome<()> {
         let marker = self.slots.last().map_or("", |slot| &slot.name);
         let sql = format!(
-            "UPDATE OR ABORT {} AS t SET {marker} = ?1 WHERE t.{marker} IS NULL AND {condition}",
-            self.name
+            "UPDATE {} {} AS t SET {marker} = ?1 WHERE t.{marker} IS NULL AND {condition}",
+            self.on_conflict, self.name
         );
         Ok(database.execute(&sql, [time]).map(drop)?)
     }
@@ -74,7 +74,8 @@ impl Table {
         }
         let names = self.names(&places);
         Ok(database.execute_batch(&format!(
-            "INSERT OR ABORT INTO {table} ({names}) SELECT {names} FROM {snapshot} s WHERE {is_new}"
+            "INSERT {} INTO {table} ({names}) SELECT {names} FROM {snapshot} s WHERE {is_new}",
+            self.on_conflict
         ))?)
     }
 }

@@ -15,15 +15,15 @@ use rowcast_capture::StopFlag;
 use rowcast_format::Origin;
 use rowcast_model::{Error, ErrorKind, Result, Row, TableName, quote_identifier};
 use rowcast_sinks::{Context, Destination, Sink};
-use rusqlite::{ErrorCode, ffi};
+use rusqlite::ErrorCode;
 
 pub use self::dialect::DIALECT;
 use self::rows::Table;
 use crate::database::Database;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, is_duplicate, message_of};
 use crate::schema::{declared_columns, table_name};
-use crate::site::mirror::Mirrors;
-use crate::site::{connect, fire_triggers, message_of, patience};
+use crate::writing::mirror::Mirrors;
+use crate::writing::{connect, fire_triggers, patience};
 
 /// The entry that holds the position. Notes count from 0.
 const POSITION: i64 = -1;
@@ -98,15 +98,8 @@ impl SqliteTarget {
         work(&self.database).map_err(|trouble| match trouble {
             Trouble::Unfit(error) => Refusal::Refused(error),
             Trouble::Failed(Failure::Sqlite(error)) if is_about_the_data(&error) => {
-                let duplicates = [
-                    ffi::SQLITE_CONSTRAINT_UNIQUE,
-                    ffi::SQLITE_CONSTRAINT_PRIMARYKEY,
-                    ffi::SQLITE_CONSTRAINT_ROWID,
-                ];
-                let is_duplicate =
-                    error.sqlite_error().is_some_and(|error| duplicates.contains(&error.extended_code.get()));
                 let reason = Error::failed(format!("SQLite says: {}", message_of(&error)));
-                if is_duplicate { Refusal::Duplicate(reason) } else { Refusal::Refused(reason) }
+                if is_duplicate(&error) { Refusal::Duplicate(reason) } else { Refusal::Refused(reason) }
             }
             Trouble::Failed(failure) => failure.explain(&self.database.path).into(),
         })
@@ -180,10 +173,14 @@ impl Target for SqliteTarget {
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Refusal>) -> Result<T, Refusal> {
         self.with(|database| database.run("SAVEPOINT run", []))?;
-        let outcome = work(self);
+        let (mirrors, outcome) = (self.mirrors.clone(), work(self));
         match &outcome {
             Err(Refusal::Other(_)) => {}
-            Err(_) => self.with(|database| Ok(database.execute_batch("ROLLBACK TO run; RELEASE run")?))?,
+            Err(_) => {
+                self.with(|database| Ok(database.execute_batch("ROLLBACK TO run; RELEASE run")?))?;
+                // That has brought back the copies which a change of the schema took away.
+                self.mirrors = mirrors;
+            }
             Ok(_) => self.with(|database| database.run("RELEASE run", []).map(drop))?,
         }
         outcome
@@ -241,7 +238,7 @@ impl Target for SqliteTarget {
 
     fn open(&mut self, layout: &Layout) -> Result<Table> {
         self.mirror(&layout.name)?;
-        self.with(|database| Table::new(database, layout))
+        self.with(|database| Table::new(database, layout, &self.mirrors))
     }
 
     fn refuses_duplicates(table: &Table) -> bool {

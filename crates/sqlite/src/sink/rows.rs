@@ -1,4 +1,4 @@
-//! Writes rows one by one, each with a prepared statement. `OR ABORT` overrides a table's own `ON CONFLICT`.
+//! Writes rows one by one, each with a prepared statement.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -11,12 +11,13 @@ use rusqlite::types::ValueRef;
 
 use super::Trouble;
 use super::dialect::{DIALECT, stored};
+use super::tables::stored_sql;
 use crate::database::Database;
 use crate::failure::Outcome;
-use crate::schema::declared_columns;
-use crate::site::affinity::{Affinity, Storage, bound};
-use crate::site::joined;
+use crate::schema::{declared_columns, joined};
 use crate::values::push_stored;
+use crate::writing::affinity::{Affinity, Storage, bound};
+use crate::writing::mirror::Mirrors;
 
 /// Holds rows between their going out and their coming back.
 const HELD: &str = "temp.\"repl$held\"";
@@ -30,6 +31,7 @@ pub struct Table {
     /// All that are not generated, the target's own too.
     stored: Vec<String>,
     pub(super) rowid: &'static str,
+    pub(super) on_conflict: &'static str,
     pub refuses_duplicates: bool,
 }
 
@@ -59,9 +61,10 @@ impl Slot {
 }
 
 impl Table {
-    pub fn new(database: &Database, layout: &Layout) -> Outcome<Self> {
+    pub fn new(database: &Database, layout: &Layout, mirrors: &Mirrors) -> Outcome<Self> {
         let table = &layout.name.table;
         let columns = declared_columns(database, table, true)?;
+        let is_utf16 = database.is_utf16()?;
         let is_strict =
             database.find("SELECT strict FROM pragma_table_list(?1) WHERE schema = 'main'", [table])?;
         let primary: Vec<String> =
@@ -82,7 +85,7 @@ impl Table {
             Ok(Slot {
                 name: quote_identifier(&column.name),
                 is_generated: column.is_generated,
-                storage: Storage { affinity, kind: field.kind },
+                storage: Storage { affinity, kind: field.kind, is_utf16 },
                 is_verbatim: field
                     .native(DIALECT.engine)
                     .is_some_and(|source| Affinity::of(&source.type_name, true) == affinity),
@@ -104,6 +107,7 @@ impl Table {
                 .map(|column| quote_identifier(&column.name))
                 .collect(),
             rowid: ["_rowid_", "rowid"].into_iter().find(is_free).unwrap_or("oid"),
+            on_conflict: mirrors.conflict_clause(table, &stored_sql(database, table)?),
             refuses_duplicates: !primary.is_empty() && primary.iter().all(is_in_key),
         })
     }
@@ -144,8 +148,10 @@ impl Table {
     pub(super) fn insert(&self, database: &Database, rows: &[Row<'_>]) -> Result<(), Trouble> {
         let places = self.written();
         let (names, marks) = (self.names(&places), vec!["?"; places.len()].join(", "));
-        let mut statement = database
-            .prepare_cached(&format!("INSERT OR ABORT INTO {} ({names}) VALUES ({marks})", self.name))?;
+        let mut statement = database.prepare_cached(&format!(
+            "INSERT {} INTO {} ({names}) VALUES ({marks})",
+            self.on_conflict, self.name
+        ))?;
         for row in rows {
             self.bind(&mut statement, 0, &places, row)?;
             statement.raw_execute()?;
@@ -173,7 +179,7 @@ impl Table {
                 .iter()
                 .map(|&place| &self.slots[place].name)
                 .map(|name| format!("{name} = {}", value(name)));
-            format!("UPDATE OR ABORT {table} SET {} WHERE {has_key}", joined(settings))
+            format!("UPDATE {} {table} SET {} WHERE {has_key}", self.on_conflict, joined(settings))
         };
         let (mut statement, mut missed) = (database.prepare_cached(&sql)?, Vec::new());
         for (place, update) in updates.rows.iter().enumerate() {
@@ -198,7 +204,8 @@ impl Table {
     pub(super) fn put_back(&self, database: &Database) -> Outcome<()> {
         let (table, names) = (&self.name, self.stored.join(", "));
         Ok(database.execute_batch(&format!(
-            "INSERT OR ABORT INTO {table} ({names}) SELECT * FROM {HELD}; DROP TABLE {HELD}"
+            "INSERT {} INTO {table} ({names}) SELECT * FROM {HELD}; DROP TABLE {HELD}",
+            self.on_conflict
         ))?)
     }
 

@@ -7,9 +7,9 @@ use super::Trouble;
 use super::dialect::DIALECT;
 use crate::database::Database;
 use crate::failure::Outcome;
-use crate::schema::{declared_columns, has_words, lossy_text};
-use crate::site::affinity::Affinity;
-use crate::site::{joined, types};
+use crate::schema::{declared_columns, has_words, joined, lossy_text};
+use crate::writing::affinity::Affinity;
+use crate::writing::types;
 
 /// What a rebuild would lose.
 const NOT_REBUILT: [&str; 7] = ["check", "references", "unique", "collate", "as", "autoincrement", "strict"];
@@ -49,7 +49,7 @@ pub fn create(database: &Database, layout: &Layout) -> Outcome<()> {
     Ok(database.execute_batch(&creation(&layout.name.quoted(), columns, &key_names(layout)))?)
 }
 
-fn stored_sql(database: &Database, table: &str) -> Outcome<String> {
+pub fn stored_sql(database: &Database, table: &str) -> Outcome<String> {
     let sql = "SELECT sql FROM main.sqlite_master WHERE type = 'table' AND name = ?1";
     Ok(database.list(sql, [table], |row| lossy_text(row, 0))?.concat())
 }
@@ -181,7 +181,9 @@ fn rebuild(
         format!("{}{required}{default}", column_sql(&column.name, new.unwrap_or(&column.type_name)))
     };
     let columns = declared_columns(database, &name.table, true)?;
-    let parts = "SELECT sql FROM main.sqlite_master WHERE tbl_name = ?1 AND type <> 'table' AND sql NOTNULL ORDER BY rowid";
+    // A trigger's row has the table's name as that trigger spells it.
+    let parts = "SELECT sql FROM main.sqlite_master
+        WHERE tbl_name = ?1 COLLATE NOCASE AND type <> 'table' AND sql NOTNULL ORDER BY rowid";
     let parts = database.list(parts, [&name.table], |row| lossy_text(row, 0))?;
     let (new, names) = (
         format!("main.\"{BOOKS}_rebuilt\""),

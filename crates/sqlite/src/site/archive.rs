@@ -1,19 +1,20 @@
 //! The archives of a journal and its ledger, here or in a separate database.
 
 use rowcast_model::UnixMicros;
-use rowcast_sites::engine::{Archived, LedgerRow};
+use rowcast_sites::engine::Archived;
 use rowcast_sites::{Journal, SiteId};
 use rusqlite::params;
 
-use super::journal::{read_change, time_text};
+use super::cuts;
+use super::journal::{read_change, read_ledger_row, time_text};
 use super::objects::{
     self, ARCHIVE_TRIGGER_PREFIX, ARCHIVED_CHANGE, CHANGE_COLUMNS, LEDGER_COLUMNS, LEDGER_ROW, Names,
     TRIGGER_PREFIX,
 };
 use super::triggers::Trigger;
-use super::{cuts, joined};
 use crate::database::Database;
 use crate::failure::Outcome;
+use crate::schema::joined;
 
 /// Followed by the name of a journal.
 pub const KEEP_TRIGGER_PREFIX: &str = "rowcast_site_keep_";
@@ -51,10 +52,7 @@ pub fn read(database: &Database, journal: &Journal, limit: usize) -> Outcome<Arc
     let mut changes = database.list(&changes, [], read_change)?;
     // Other engines have no NUL in text.
     changes.iter_mut().for_each(|change| change.replid = change.replid.replace('\0', "\u{fffd}"));
-    let ledger = database.list(&ledger, [], |row| {
-        Ok(LedgerRow { id: row.get(0)?, destination: SiteId(row.get(1)?), dtype: row.get(2)? })
-    })?;
-    Ok(Archived { changes, ledger })
+    Ok(Archived { changes, ledger: database.list(&ledger, [], read_ledger_row)? })
 }
 
 pub fn delete(database: &Database, journal: &Journal, rows: &Archived) -> Outcome<()> {

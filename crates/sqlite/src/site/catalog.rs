@@ -6,12 +6,12 @@ use std::sync::Arc;
 use rowcast_model::quote_identifier;
 use rowcast_sites::{ForeignKey, ReferentialAction, Table};
 
-use super::affinity::Affinity;
 use super::mapping::Mapping;
 use super::{refuse, surrogate};
 use crate::database::Database;
 use crate::failure::Outcome;
 use crate::schema::{Declared, Definition, Schema, declared_columns, has_words};
+use crate::writing::affinity::Affinity;
 
 pub struct LocalTable {
     /// Its key is the surrogate, if it has one.
@@ -20,6 +20,7 @@ pub struct LocalTable {
     pub columns: Vec<Declared>,
     pub generated_columns: Vec<String>,
     pub is_strict: bool,
+    pub is_utf16: bool,
     pub has_surrogate: bool,
     pub has_rowid_key: bool,
     pub foreign_keys: Vec<ForeignKey>,
@@ -38,6 +39,7 @@ impl LocalTable {
             definition,
             columns,
             is_strict,
+            is_utf16: database.is_utf16()?,
             has_rowid_key,
         })
     }

@@ -4,11 +4,11 @@ use rowcast_capture::Finding;
 use rowcast_sites::{SiteId, Table};
 
 use super::catalog::{LocalTable, Tables};
-use super::mirror::{self, Role, role_of};
 use super::references::parent_of;
 use crate::database::Database;
 use crate::failure::Outcome;
 use crate::schema::{StoredTrigger, has_words, stored_triggers};
+use crate::writing::mirror::{self, Role, role_of};
 
 /// A site's advised keys start at its id times this.
 const ADVISED_RANGE: u64 = 1_000_000_000;

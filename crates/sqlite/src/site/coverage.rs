@@ -9,12 +9,13 @@ use super::catalog::Catalog;
 use super::mapping::Mapping;
 use super::objects::{self, TRIGGER_PREFIX};
 use super::triggers::{Generator, Trigger, is_table_trigger};
-use super::{archive, message_of, refuse, surrogate, with_triggers};
+use super::{archive, refuse, surrogate};
 use crate::coverage::try_triggers;
 use crate::database::Database;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, message_of};
 use crate::objects::drop_trigger;
 use crate::schema::{StoredTrigger, has_words, stored_triggers};
+use crate::writing::with_triggers;
 
 const SUSPECTS: &str = "REPL$SUSPECT";
 
@@ -92,7 +93,7 @@ impl Survey {
         }
         objects::install(database)?;
         objects::widen(database, SUSPECTS, self.key_width)?;
-        database.run(r#"DELETE FROM main."REPL$SUSPECT" WHERE true"#, [])?;
+        objects::forget_suspects(database)?;
         let mut missed = Vec::new();
         for journal in &plan.journals {
             if !objects::exists(database, &journal.changes_table)? {

@@ -5,9 +5,11 @@ use rowcast_model::quote_identifier;
 use rowcast_sites::{ColumnType, ForeignKey, Table, TableShape};
 
 use super::describe::Native;
-use super::{ENGINE, joined, message_of, objects, refuse, surrogate, types};
+use super::{ENGINE, objects, refuse, surrogate};
 use crate::database::Database;
-use crate::failure::Outcome;
+use crate::failure::{Outcome, message_of};
+use crate::schema::joined;
+use crate::writing::types;
 
 pub fn tables(database: &Database, tables: &[&Table]) -> Outcome<Vec<Finding>> {
     let mut findings = Vec::new();

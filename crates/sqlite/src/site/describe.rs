@@ -4,11 +4,12 @@ use rowcast_sites::{ColumnShape, Index, TableShape};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::LocalTable;
-use super::mirror::{Role, role_of};
-use super::{ENGINE, objects, types};
+use super::{ENGINE, objects};
 use crate::database::Database;
 use crate::failure::Outcome;
 use crate::schema::{StoredTrigger, has_words, lossy_text};
+use crate::writing::mirror::{Role, role_of};
+use crate::writing::types;
 
 /// `TableShape::native`.
 #[derive(Serialize, Deserialize)]

@@ -4,19 +4,20 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use rowcast_model::UnixMicros;
-use rowcast_sites::engine::{JournalRow, Operation, RelayedChange, Settlement};
+use rowcast_sites::engine::{JournalRow, LedgerRow, Operation, RelayedChange, Settlement};
 use rowcast_sites::{Cut, Journal, Key, SiteId, Value};
 use rusqlite::params;
 use rusqlite::types::ValueRef;
 
-use super::affinity::value_of;
 use super::cuts::{self, Range};
 use super::mapping::Mapping;
 use super::objects::Names;
-use super::{replid, with_triggers};
+use super::replid;
 use crate::database::Database;
 use crate::failure::Outcome;
 use crate::schema::lossy_text;
+use crate::writing::affinity::value_of;
+use crate::writing::with_triggers;
 
 /// The place of `KEYPARTS`, which the `KEY` columns follow.
 const KEY_PARTS: usize = 9;
@@ -55,6 +56,10 @@ pub fn read_change(row: &rusqlite::Row) -> rusqlite::Result<JournalRow> {
         from: site_at(row, 7)?.unwrap_or(SiteId::NOWHERE),
         address: site_at(row, 8)?,
     })
+}
+
+pub fn read_ledger_row(row: &rusqlite::Row) -> rusqlite::Result<LedgerRow> {
+    Ok(LedgerRow { id: row.get(0)?, destination: SiteId(row.get(1)?), dtype: row.get(2)? })
 }
 
 /// Reads a row of the journal itself, with its exact key.

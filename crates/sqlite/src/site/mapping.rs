@@ -6,12 +6,12 @@ use std::sync::Arc;
 use rowcast_model::quote_identifier;
 use rowcast_sites::{Key, Row, TableShape, Value};
 
-use super::affinity::{Storage, value_of};
 use super::catalog::LocalTable;
-use super::{joined, refuse};
+use super::refuse;
 use crate::failure::Outcome;
-use crate::schema::Definition;
+use crate::schema::{Definition, joined};
 use crate::triggers::{ROW, all, is_identical};
+use crate::writing::affinity::{Storage, value_of};
 
 pub struct MappedColumn {
     /// As the plan spells it.
@@ -38,7 +38,8 @@ impl Mapping {
             let Some(column) = local.column(&planned.name) else {
                 return refuse(format!("the table {:?} has no column {:?}", shape.name, planned.name), FIX);
             };
-            let storage = Storage { affinity: local.affinity(column), kind: planned.kind };
+            let storage =
+                Storage { affinity: local.affinity(column), kind: planned.kind, is_utf16: local.is_utf16 };
             columns.push(MappedColumn {
                 name: planned.name.clone(),
                 quoted: quote_identifier(&column.name),

@@ -2,7 +2,6 @@
 //!
 //! The site's lock is SQLite's write lock, so nothing changes under a transaction that has it.
 
-pub(crate) mod affinity;
 mod archive;
 mod books;
 mod catalog;
@@ -15,7 +14,6 @@ mod describe;
 mod journal;
 mod lookup;
 mod mapping;
-pub(crate) mod mirror;
 mod objects;
 mod references;
 mod replid;
@@ -24,30 +22,24 @@ mod schema;
 mod script;
 mod surrogate;
 mod triggers;
-pub(crate) mod types;
 mod uninstall;
 mod versions;
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_sites::engine::{self, Lookup, Purpose};
-use rusqlite::config::DbConfig;
 
 use self::catalog::Catalog;
-use self::mirror::Mirrors;
-pub use self::objects::OwnTables;
-use crate::database::{Database, Patience};
+pub use self::objects::{OwnTables, TRIGGER_PREFIX, forget_suspects};
+use crate::database::Database;
 use crate::failure::{Failure, Outcome};
+use crate::writing::mirror::Mirrors;
+use crate::writing::{LOCK_WAIT, connect, fire_triggers, patience};
 
 const ENGINE: &str = "sqlite";
-const LOCK_WAIT: Duration = Duration::from_secs(10);
-/// The cache size is in KiB. `EXTRA` makes a commit durable without WAL too.
-const SETTINGS: &str = "PRAGMA synchronous = EXTRA; PRAGMA cache_size = -24000; PRAGMA temp_store = FILE";
-/// Enough for the statements of some dozens of tables.
-const CACHED_STATEMENTS: usize = 256;
 
 pub struct SqliteSite {
     database: Database,
@@ -134,6 +126,10 @@ impl engine::Database for SqliteSite {
         self.database.path.display().to_string()
     }
 
+    fn usual_schema(&self) -> Option<&'static str> {
+        Some("main")
+    }
+
     fn lookup(&mut self) -> Option<&mut dyn Lookup> {
         Some(self)
     }
@@ -157,60 +153,7 @@ impl engine::Database for SqliteSite {
     }
 }
 
-pub(crate) fn patience(stop: &StopFlag) -> Patience<'_> {
-    Patience::ForOrUntilStopped(LOCK_WAIT, stop)
-}
-
-pub(crate) fn connect(path: &Path, may_create: bool, stop: &StopFlag) -> Outcome<Database> {
-    let is_new = may_create && create_file(path)?;
-    let database = Database::open(path)?;
-    database.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
-    database.retry(patience(stop), || {
-        if is_new {
-            database.execute_batch("PRAGMA journal_mode = WAL")?;
-        }
-        Ok(database.execute_batch(SETTINGS)?)
-    })?;
-    Ok(database)
-}
-
-/// Returns false if it is there already.
-fn create_file(path: &Path) -> Outcome<bool> {
-    match std::fs::File::create_new(path) {
-        Ok(_) => Ok(true),
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
-        Err(error) => Err(Error::io(format_args!("create {}", path.display()), &error).into()),
-    }
-}
-
-/// Temporary triggers fire either way. Returns the setting as it was.
-pub(crate) fn fire_triggers(database: &Database, is_on: bool) -> Outcome<bool> {
-    let was_on = database.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER)?;
-    database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on)?;
-    Ok(was_on)
-}
-
-fn with_triggers<T>(database: &Database, is_on: bool, work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-    let was_on = fire_triggers(database, is_on)?;
-    let outcome = work();
-    fire_triggers(database, was_on)?;
-    outcome
-}
-
 /// An error of the user's tables or settings, with its fix.
 fn refuse<T>(cause: String, fix: impl Into<String>) -> Outcome<T> {
     Err(Failure::from(Error::failed(cause).with_fix(fix)))
-}
-
-/// SQLite's own words, without the statement.
-pub(crate) fn message_of(error: &rusqlite::Error) -> String {
-    match error {
-        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
-        other => other.to_string(),
-    }
-}
-
-pub(crate) fn joined(parts: impl IntoIterator<Item = String>) -> String {
-    Vec::from_iter(parts).join(", ")
 }

@@ -140,6 +140,14 @@ pub fn widen(database: &Database, table: &str, width: usize) -> Outcome<()> {
     Ok(())
 }
 
+/// A suspect that Rowcast itself deletes would be taken for one that `REPLACE` has deleted.
+pub fn forget_suspects(database: &Database) -> Outcome<()> {
+    if exists(database, "REPL$SUSPECT")? {
+        database.run(r#"DELETE FROM main."REPL$SUSPECT" WHERE true"#, [])?;
+    }
+    Ok(())
+}
+
 pub fn notes(database: &Database, prefix: &str) -> Outcome<Vec<(String, String)>> {
     if !exists(database, "REPL$STATE")? {
         return Ok(Vec::new());

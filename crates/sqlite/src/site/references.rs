@@ -7,13 +7,13 @@ use rowcast_sites::engine::{References, Refusal};
 use rowcast_sites::{ForeignKey, Key, Row, Value};
 use rusqlite::params_from_iter;
 
-use super::affinity::bound;
 use super::catalog::{LocalTable, Tables};
-use super::joined;
 use super::mapping::{Mapping, parameter};
 use crate::database::Database;
 use crate::failure::Outcome;
+use crate::schema::joined;
 use crate::triggers::{ROW, all};
+use crate::writing::affinity::{Affinity, bound};
 
 /// Below SQLite's limit of 32,766 for one statement.
 const MOST_PARAMETERS: usize = 30_000;
@@ -79,14 +79,9 @@ pub fn find_orphaning(
     let mut reasons = BTreeMap::new();
     for (child, foreign_key) in keys_to(tables, &mapping.local) {
         let gone = gone_values(database, mapping, foreign_key, former_rows)?;
+        let pairs = foreign_key.columns.iter().zip(&foreign_key.parent_columns);
         let referring =
-            joined(foreign_key.columns.iter().zip(&foreign_key.parent_columns).map(|(own, parents)| {
-                format!(
-                    "{} COLLATE {}",
-                    quote_identifier(own),
-                    quote_identifier(collation(&mapping.local, parents))
-                )
-            }));
+            joined(pairs.map(|(own, parents)| as_in_parent((child, own), (&mapping.local, parents))));
         let tuple = format!("({})", joined(foreign_key.columns.iter().map(|_| "?".into())));
         // A child with no index on its key is scanned for each query, so each asks for many values.
         let mut groups = Vec::from_iter(gone.chunks(MOST_PARAMETERS / foreign_key.columns.len()));
@@ -112,6 +107,21 @@ pub fn find_orphaning(
         }
     }
     Ok(refusals(reasons))
+}
+
+/// A child's column, as SQLite compares it with its parent's: under that one's collation and affinity.
+fn as_in_parent((child, own): (&LocalTable, &str), (parent, parents): (&LocalTable, &str)) -> String {
+    let makes_numbers = |table: &LocalTable, name| {
+        table
+            .column(name)
+            .is_some_and(|column| matches!(table.affinity(column), Affinity::Numeric | Affinity::Real))
+    };
+    let mut value = quote_identifier(own);
+    if makes_numbers(parent, parents) && !makes_numbers(child, own) {
+        // A cast makes a number of any text, but equals only text that the affinity would convert.
+        value = format!("iif(CAST({value} AS NUMERIC) = {value}, CAST({value} AS NUMERIC), {value})");
+    }
+    format!("{value} COLLATE {}", quote_identifier(collation(parent, parents)))
 }
 
 /// The values that the rows had for the key to refer to, and that no row has now.

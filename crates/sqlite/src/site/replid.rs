@@ -9,12 +9,12 @@ use rowcast_sites::engine::JournalRow;
 use rowcast_sites::{Key, Value};
 use rusqlite::params_from_iter;
 
-use super::affinity::{Affinity, bound};
 use super::mapping::{Mapping, parameter};
 use super::refuse;
 use crate::database::Database;
 use crate::failure::Outcome;
 use crate::schema::lossy_text;
+use crate::writing::affinity::{Affinity, bound};
 
 /// Starts a `JournalRow::replid` that is the text of a `Key`, of stored values.
 const EXACT: char = '\0';

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use rowcast_model::Result;
 use rowcast_sites::engine::{References, Refusal, Rows, Write};
 use rowcast_sites::{Key, Row, Table, Value};
-use rusqlite::{CachedStatement, ErrorCode, OptionalExtension, ffi, params_from_iter};
+use rusqlite::{CachedStatement, ErrorCode, OptionalExtension, params_from_iter};
 
-use super::affinity::{bound, value_of};
 use super::mapping::{Mapping, parameter};
-use super::{SqliteSite, joined, message_of, references, refuse};
+use super::{SqliteSite, references, refuse};
 use crate::database::Database;
-use crate::failure::Outcome;
-use crate::schema::has_words;
+use crate::failure::{Outcome, is_duplicate, message_of};
+use crate::schema::joined;
+use crate::writing::affinity::{bound, value_of};
 
 const MOST_CHARS_QUOTED: usize = 60;
 
@@ -89,10 +89,8 @@ impl Rows for SqliteSite {
         self.explained(|site| {
             let mapping = site.mapping_to_write(table)?;
             let (database, mut refusals) = (&site.database, Vec::new());
-            // A stated `ABORT` would also override the `OR REPLACE` in a trigger that keeps an index of text.
-            let keeps_default = site.mirrors.has_any(mapping.local.name())
-                && !has_words(&mapping.definition.sql, &["on", "conflict"]);
-            let sql = write_sql(&mapping, write, if keeps_default { "" } else { "OR ABORT" });
+            let on_conflict = site.mirrors.conflict_clause(mapping.local.name(), &mapping.definition.sql);
+            let sql = write_sql(&mapping, write, on_conflict);
             let mut statement = prepare_write(database, &mapping, &sql)?;
             for (index, row) in rows.iter().enumerate() {
                 let refusal = match stored_row(&mapping, row) {
@@ -257,8 +255,7 @@ fn write_one(
     use ErrorCode::{ConstraintViolation, TooBig, TypeMismatch, Unknown};
     match error.sqlite_error().filter(|_| !database.is_autocommit()) {
         Some(cause) if matches!(cause.code, ConstraintViolation | TypeMismatch | TooBig | Unknown) => {
-            let duplicates = [ffi::SQLITE_CONSTRAINT_UNIQUE, ffi::SQLITE_CONSTRAINT_PRIMARYKEY];
-            Ok(Some((duplicates.contains(&cause.extended_code.get()), message_of(&error))))
+            Ok(Some((is_duplicate(&error), message_of(&error))))
         }
         _ => Err(error.into()),
     }

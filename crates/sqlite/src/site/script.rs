@@ -6,10 +6,11 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
 use super::archive::KEEP_TRIGGER_PREFIX;
-use super::{message_of, refuse, with_triggers};
+use super::refuse;
 use crate::database::Database;
-use crate::failure::Outcome;
+use crate::failure::{Outcome, message_of};
 use crate::schema::has_words;
+use crate::writing::with_triggers;
 
 pub fn run(database: &mut Database, sql: &str) -> Outcome<()> {
     let journals = "SELECT tbl_name FROM main.sqlite_master WHERE type = 'trigger' AND name GLOB ?1 || '*'";

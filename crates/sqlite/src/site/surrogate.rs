@@ -7,12 +7,13 @@ use rowcast_model::quote_identifier;
 use rowcast_sites::SiteId;
 
 use super::catalog::LocalTable;
-use super::mirror::Mirrors;
-use super::{objects, refuse, with_triggers};
+use super::{objects, refuse};
 use crate::database::Database;
-use crate::failure::Outcome;
+use crate::failure::{Outcome, message_of};
 use crate::schema::{Definition, KeyPart};
 use crate::triggers::ROW;
+use crate::writing::mirror::Mirrors;
+use crate::writing::with_triggers;
 
 pub const COLUMNS: [&str; 2] = ["REPLID", "REPLGRPID"];
 /// Microseconds since 1970. Numbers that follow the clock are not given out again after a restore.
@@ -117,11 +118,8 @@ pub fn remove(database: &Database, table: &LocalTable) -> Outcome<()> {
     for column in COLUMNS.iter().rev() {
         let sql = format!("ALTER TABLE {} DROP COLUMN {column}", table.qualified_name());
         if let Err(error) = database.execute_batch(&sql) {
-            let cause = format!(
-                "cannot drop {column} from the table {:?}: {}",
-                table.name(),
-                super::message_of(&error)
-            );
+            let cause =
+                format!("cannot drop {column} from the table {:?}: {}", table.name(), message_of(&error));
             return refuse(cause, "drop the trigger, view or index that names the column, and try again");
         }
     }

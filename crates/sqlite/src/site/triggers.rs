@@ -12,8 +12,8 @@ use rowcast_sites::{Journal, SiteId, Table};
 
 use super::mapping::Mapping;
 use super::objects::TRIGGER_PREFIX;
-use super::{joined, replid, surrogate};
-use crate::schema::{Unique, quote_text};
+use super::{replid, surrogate};
+use crate::schema::{Unique, joined, quote_text};
 use crate::triggers::{ROW, is_at, is_in_way_of_insert, keeps_key, update_guard};
 
 const SUSPECTS: &str = r#""REPL$SUSPECT""#;

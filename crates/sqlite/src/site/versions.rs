@@ -5,9 +5,10 @@ use rowcast_sites::engine::{StoredVersion, VersionFilter, VersionWrite};
 use rowcast_sites::{Cut, Key, SiteId, TableId};
 use rusqlite::{OptionalExtension, params};
 
-use super::{cuts, joined};
+use super::cuts;
 use crate::database::Database;
 use crate::failure::Outcome;
+use crate::schema::joined;
 
 fn read(row: &rusqlite::Row) -> rusqlite::Result<StoredVersion> {
     Ok(StoredVersion {

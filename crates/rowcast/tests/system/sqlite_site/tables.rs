@@ -39,7 +39,7 @@ fn odd_names_and_kinds_of_table_are_made_again_and_replicate() {
 }
 
 #[test]
-fn foreign_keys_are_checked_by_the_parents_collation_and_never_cascade() {
+fn foreign_keys_are_checked_by_the_parents_collation_and_affinity_and_never_cascade() {
     let pair = Pair::new(
         "CREATE TABLE shops(city TEXT COLLATE NOCASE, number INT, PRIMARY KEY (city, number));
          CREATE TABLE sales(id TEXT PRIMARY KEY, city, number, FOREIGN KEY (city, number) REFERENCES shops ON DELETE CASCADE);
@@ -48,7 +48,7 @@ fn foreign_keys_are_checked_by_the_parents_collation_and_never_cascade() {
     pair.branch.run("INSERT INTO sales VALUES ('kept', 'OSLO', 1), ('loose', NULL, 9)");
     pair.sync(&["sales"]);
 
-    pair.branch.run("INSERT INTO sales VALUES ('unseen', 'rome', 2)");
+    pair.branch.run("INSERT INTO sales VALUES ('unseen', 'rome', '2')");
     pair.central.run("DELETE FROM shops WHERE city = 'Rome' OR number = 2");
     pair.central.sync_with_parked(&pair.branch);
     assert_eq!(pair.branch.lines("SELECT * FROM shops ORDER BY 1"), ["Oslo|1", "Rome|2"]);

@@ -1,4 +1,4 @@
-use super::harness::{Pair, exact_rows};
+use super::harness::{Pair, exact_rows, shell};
 use crate::support::tree::SiteDb;
 
 #[test]
@@ -87,4 +87,14 @@ fn minus_zero_is_parked_and_not_made_zero() {
         branch.lines("SELECT REASON FROM REPL$CONFLICT"),
         [r#"the column "ratio" cannot hold -0.0 exactly"#]
     );
+}
+
+#[test]
+fn text_that_a_utf16_database_would_alter_is_parked() {
+    let (table, branch) = ("CREATE TABLE t(id INT PRIMARY KEY, name TEXT)", SiteDb::missing_sqlite());
+    shell(&branch, &format!("PRAGMA encoding = 'UTF-16'; {table};"));
+    let pair = Pair::of(SiteDb::sqlite(), branch, table, &["t"]);
+    pair.central.run("INSERT INTO t VALUES (1, 'чай' || char(65535, 128512)), (2, CAST(x'f7e0e9' AS TEXT))");
+    pair.central.sync_with_parked(&pair.branch);
+    assert_eq!(pair.branch.lines("SELECT * FROM t"), ["1|чай\u{ffff}\u{1f600}"]);
 }

@@ -34,3 +34,4 @@ mod samples;
 mod settings;
 mod shapes;
 mod snapshots;
+mod sqlite;

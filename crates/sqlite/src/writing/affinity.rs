@@ -65,6 +65,8 @@ fn number_in(text: &str) -> Option<Value> {
 pub struct Storage {
     pub affinity: Affinity,
     pub kind: ColumnType,
+    /// The database converts all text, and puts U+FFFD for what is not UTF-8.
+    pub is_utf16: bool,
 }
 
 impl Storage {
@@ -74,6 +76,9 @@ impl Storage {
         let is_minus_zero =
             matches!(value, Value::Float(number) if *number == 0.0 && number.is_sign_negative());
         if is_minus_zero && matches!(self.affinity, Affinity::Real | Affinity::Numeric) {
+            return None;
+        }
+        if self.is_utf16 && matches!(value, Value::RawText(_)) {
             return None;
         }
         match self.affinity.apply(value) {
@@ -159,17 +164,17 @@ mod tests {
     #[test]
     fn a_value_is_stored_only_if_it_stays_the_same() {
         let kind = ColumnType::Decimal { precision: Some(30), scale: Some(2) };
-        let money = Storage { affinity: Affinity::Numeric, kind };
+        let money = Storage { affinity: Affinity::Numeric, kind, is_utf16: false };
         for exact in ["1.50", "-3.00", "9007199254740993.00", "NaN"].map(text) {
             assert_eq!(money.read(money.store(&exact).unwrap().into_owned()), exact);
         }
         assert_eq!(money.store(&text("12345678901234567.89")), None);
 
-        let code = Storage { affinity: Affinity::Numeric, kind: ColumnType::Text { max_chars: None } };
+        let code = Storage { kind: ColumnType::Text { max_chars: None }, ..money };
         assert_eq!((code.store(&text("007")), code.store(&text("7\0"))), (None, None));
         assert_eq!(code.read(code.store(&text("7")).unwrap().into_owned()), text("7"));
 
-        let count = Storage { affinity: Affinity::Real, kind: ColumnType::Integer { bits: 64 } };
+        let count = Storage { affinity: Affinity::Real, kind: ColumnType::Integer { bits: 64 }, ..money };
         assert_eq!(count.store(&Value::Integer((1 << 53) + 1)), None);
         assert_eq!(count.read(Value::Float(2.0)), Value::Integer(2));
     }

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use rowcast_model::quote_identifier;
 use rusqlite::config::DbConfig;
 
-use super::objects::{self, TRIGGER_PREFIX};
 use crate::database::Database;
 use crate::failure::Outcome;
-use crate::schema::{StoredTrigger, stored_triggers, written_tables};
+use crate::schema::{StoredTrigger, has_words, stored_triggers, written_tables};
+use crate::site::{TRIGGER_PREFIX, forget_suspects};
 use crate::triggers::layout_of;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub fn role_of(trigger: &StoredTrigger, virtual_tables: &[String]) -> Role {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mirrors {
     /// The copies, for each table that this transaction has written to.
     by_table: HashMap<String, Vec<String>>,
@@ -58,9 +58,8 @@ impl Mirrors {
         {
             return Ok(());
         }
-        if self.by_table.is_empty() && objects::exists(database, "REPL$SUSPECT")? {
-            // A suspect that we delete would be taken for one that `REPLACE` has deleted.
-            database.run(r#"DELETE FROM main."REPL$SUSPECT" WHERE true"#, [])?;
+        if self.by_table.is_empty() {
+            forget_suspects(database)?;
         }
         let virtual_tables = virtual_tables(database)?;
         let copies = self.by_table.entry(table.into()).or_default();
@@ -77,8 +76,11 @@ impl Mirrors {
         Ok(())
     }
 
-    pub fn has_any(&self, table: &str) -> bool {
-        self.by_table.get(table).is_some_and(|copies| !copies.is_empty())
+    /// What a write to the table states, so that the table's own `ON CONFLICT` does not apply. It would also
+    /// override the `OR REPLACE` in a trigger that keeps an index of text, so there it is left out if it can be.
+    pub fn conflict_clause(&self, table: &str, table_sql: &str) -> &'static str {
+        let has_copies = self.by_table.get(table).is_some_and(|copies| !copies.is_empty());
+        if has_copies && !has_words(table_sql, &["on", "conflict"]) { "" } else { "OR ABORT" }
     }
 
     pub fn remove(&mut self, database: &Database) -> Outcome<()> {
