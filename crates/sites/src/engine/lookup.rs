@@ -2,7 +2,7 @@
 
 use rowcast_model::Result;
 
-use super::Archived;
+use super::{Archived, JournalRow, LedgerRow};
 use crate::{Journal, SiteId};
 
 /// Where a journal row and its ledger rows are kept.
@@ -47,20 +47,31 @@ pub struct ChangeQuery<'a> {
 }
 
 pub trait Lookup {
-    /// The changes with the highest IDs, highest first, and their ledger rows. An index by row would slow
-    /// the application's writes, so asking for one row scans the shelf.
-    fn find_changes(&mut self, query: &ChangeQuery<'_>) -> Result<Archived>;
+    fn has_archives(&mut self, journal: &Journal) -> Result<bool>;
+
+    /// Those with the highest IDs, highest first. An index by row would slow the application's writes, so
+    /// asking for one row scans the shelf.
+    fn newest_changes(&mut self, query: &ChangeQuery<'_>) -> Result<Vec<JournalRow>>;
+
+    /// `condition` is SQL that every engine takes.
+    fn ledger_rows(&mut self, journal: &Journal, shelf: Shelf, condition: &str) -> Result<Vec<LedgerRow>>;
 
     /// The highest conflict IDs below `before`, highest first.
     fn newest_conflicts(&mut self, status: &str, before: i64, limit: usize) -> Result<Vec<i64>>;
 }
 
-impl Archived {
-    /// The SQL that reads `ID`, `REPLGRPID` and `DTYPE` for these changes. `None` if there are none.
-    pub fn ledger_query(&self, ledger: &str, shelf: Shelf) -> Option<String> {
-        let ids = Vec::from_iter(self.changes.iter().map(|change| change.id.to_string())).join(", ");
-        let condition = shelf.condition();
-        (!ids.is_empty())
-            .then(|| format!("SELECT ID, REPLGRPID, DTYPE FROM {ledger} WHERE {condition} AND ID IN ({ids})"))
+impl ChangeQuery<'_> {
+    /// The newest changes, and their ledger rows.
+    pub(crate) fn find(&self, lookup: &mut dyn Lookup) -> Result<Archived> {
+        if self.shelf != Shelf::Journal && !lookup.has_archives(self.journal)? {
+            return Ok(Archived::default());
+        }
+        let changes = lookup.newest_changes(self)?;
+        if changes.is_empty() {
+            return Ok(Archived::default());
+        }
+        let ids = Vec::from_iter(changes.iter().map(|change| change.id.to_string())).join(", ");
+        let condition = format!("{} AND ID IN ({ids})", self.shelf.condition());
+        Ok(Archived { changes, ledger: lookup.ledger_rows(self.journal, self.shelf, &condition)? })
     }
 }

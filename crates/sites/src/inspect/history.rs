@@ -93,7 +93,7 @@ pub fn recent_changes(db: &mut dyn Database, limit: usize) -> Result<Vec<(Sighti
         for journal in &site.plan.journals {
             for shelf in [Shelf::Journal, Shelf::Archive] {
                 found.extend(sightings(
-                    lookup(db)?.find_changes(&ChangeQuery { journal, shelf, row: None, limit })?,
+                    ChangeQuery { journal, shelf, row: None, limit }.find(lookup(db)?)?,
                     shelf,
                 ));
             }
@@ -120,8 +120,7 @@ fn find(
     let mut found = Vec::new();
     for (journal, name) in plan.journal(&table.journal).into_iter().cycle().zip(plan.names_of(table)) {
         let row = Some(RowName { table: name, replid, replgrpid });
-        found
-            .extend(sightings(lookup(db)?.find_changes(&ChangeQuery { journal, shelf, row, limit })?, shelf));
+        found.extend(sightings(ChangeQuery { journal, shelf, row, limit }.find(lookup(db)?)?, shelf));
     }
     // Some engines ignore trailing spaces.
     found.retain(|sighting| sighting.change.replid == replid);

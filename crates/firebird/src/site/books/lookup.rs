@@ -1,8 +1,8 @@
 //! Searches of the journals and the conflicts, for people.
 
 use rowcast_model::Result;
-use rowcast_sites::SiteId;
-use rowcast_sites::engine::{Archived, ChangeQuery, LedgerRow, Lookup, Shelf};
+use rowcast_sites::engine::{ChangeQuery, JournalRow, LedgerRow, Lookup, Shelf};
+use rowcast_sites::{Journal, SiteId};
 
 use super::journal::{CHANGE_COLUMNS, read_change, site_in};
 use super::number;
@@ -11,16 +11,15 @@ use crate::site::schema::Names;
 use crate::wire::Datum;
 
 impl Lookup for FirebirdSite {
-    fn find_changes(
+    fn has_archives(&mut self, journal: &Journal) -> Result<bool> {
+        Ok(self.all_tables()?.contains(&format!("{}_OLD", journal.changes_table)))
+    }
+
+    fn newest_changes(
         &mut self,
         &ChangeQuery { journal, shelf, row, limit }: &ChangeQuery<'_>,
-    ) -> Result<Archived> {
-        let mut found = Archived::default();
-        if shelf != Shelf::Journal && !self.all_tables()?.contains(&format!("{}_OLD", journal.changes_table))
-        {
-            return Ok(found);
-        }
-        let Names { changes, ledger, old_changes, old_ledger, .. } = Names::of(journal);
+    ) -> Result<Vec<JournalRow>> {
+        let Names { changes, old_changes, .. } = Names::of(journal);
         let of_row = row.map_or(String::new(), |row| {
             let table = "UPPER(TABLENAME) = UPPER(CAST(? AS VARCHAR(128) CHARACTER SET UTF8))";
             format!("AND REPLID = ? AND {table} AND REPLGRPID = {}", row.replgrpid)
@@ -32,16 +31,21 @@ impl Lookup for FirebirdSite {
         );
         let values = Vec::from_iter(row.iter().flat_map(|row| [row.replid, row.table]).map(Datum::from));
         let rows = self.connection.patiently(|connection| connection.rows(&sql, &values))?;
-        found.changes = rows.iter().map(|row| read_change(row)).collect();
-        if let Some(sql) = found.ledger_query(&shelf.choose(ledger, old_ledger), shelf) {
-            let entry = |row: &Vec<Datum>| LedgerRow {
-                id: number(&row[0]),
-                destination: site_in(&row[1]).unwrap_or(SiteId::NOWHERE),
-                dtype: number(&row[2]) as i16,
-            };
-            found.ledger = self.connection.rows(&sql, &[])?.iter().map(entry).collect();
-        }
-        Ok(found)
+        Ok(rows.iter().map(|row| read_change(row)).collect())
+    }
+
+    fn ledger_rows(&mut self, journal: &Journal, shelf: Shelf, condition: &str) -> Result<Vec<LedgerRow>> {
+        let Names { ledger, old_ledger, .. } = Names::of(journal);
+        let sql = format!(
+            "SELECT ID, REPLGRPID, DTYPE FROM {} WHERE {condition}",
+            shelf.choose(ledger, old_ledger)
+        );
+        let entry = |row: &Vec<Datum>| LedgerRow {
+            id: number(&row[0]),
+            destination: site_in(&row[1]).unwrap_or(SiteId::NOWHERE),
+            dtype: number(&row[2]) as i16,
+        };
+        Ok(self.connection.rows(&sql, &[])?.iter().map(entry).collect())
     }
 
     fn newest_conflicts(&mut self, status: &str, before: i64, limit: usize) -> Result<Vec<i64>> {

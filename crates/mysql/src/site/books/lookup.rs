@@ -1,8 +1,8 @@
 //! Searches of the journals and the conflicts, for people.
 
 use rowcast_model::Result;
-use rowcast_sites::SiteId;
-use rowcast_sites::engine::{Archived, ChangeQuery, LedgerRow, Lookup, Shelf};
+use rowcast_sites::engine::{ChangeQuery, JournalRow, LedgerRow, Lookup, Shelf};
+use rowcast_sites::{Journal, SiteId};
 
 use super::journal::{read_change, selected};
 use super::{CONFLICTS, Names};
@@ -10,15 +10,16 @@ use crate::site::MysqlSite;
 use crate::wire::literal;
 
 impl Lookup for MysqlSite {
-    fn find_changes(
+    fn has_archives(&mut self, journal: &Journal) -> Result<bool> {
+        let [.., last_made] = Names::unquoted(journal);
+        Ok(self.link.probe(&last_made)?.is_some())
+    }
+
+    fn newest_changes(
         &mut self,
         &ChangeQuery { journal, shelf, row, limit }: &ChangeQuery<'_>,
-    ) -> Result<Archived> {
-        let ([.., last_made], mut found) = (Names::unquoted(journal), Archived::default());
-        if shelf != Shelf::Journal && self.link.probe(&last_made)?.is_none() {
-            return Ok(found);
-        }
-        let Names { changes, ledger, old_changes, old_ledger } = Names::of(journal);
+    ) -> Result<Vec<JournalRow>> {
+        let Names { changes, old_changes, .. } = Names::of(journal);
         let of_row = row.map_or(String::new(), |row| {
             let (replid, table) = (literal(row.replid), literal(row.table));
             format!(
@@ -32,13 +33,18 @@ impl Lookup for MysqlSite {
             shelf.choose(changes, old_changes),
             shelf.condition()
         );
-        found.changes = self.link.patiently(|link| link.sql.all(query, read_change))?;
-        if let Some(query) = found.ledger_query(&shelf.choose(ledger, old_ledger), shelf) {
-            found.ledger = self.link.sql.all(query, |row| {
-                Ok(LedgerRow { id: row.number()?, destination: SiteId(row.number()?), dtype: row.number()? })
-            })?;
-        }
-        Ok(found)
+        Ok(self.link.patiently(|link| link.sql.all(query, read_change))?)
+    }
+
+    fn ledger_rows(&mut self, journal: &Journal, shelf: Shelf, condition: &str) -> Result<Vec<LedgerRow>> {
+        let Names { ledger, old_ledger, .. } = Names::of(journal);
+        let query = format!(
+            "SELECT ID, REPLGRPID, DTYPE FROM {} WHERE {condition}",
+            shelf.choose(ledger, old_ledger)
+        );
+        Ok(self.link.sql.all(query, |row| {
+            Ok(LedgerRow { id: row.number()?, destination: SiteId(row.number()?), dtype: row.number()? })
+        })?)
     }
 
     fn newest_conflicts(&mut self, status: &str, before: i64, limit: usize) -> Result<Vec<i64>> {

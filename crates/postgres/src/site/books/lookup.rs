@@ -1,7 +1,8 @@
 //! Searches of the journals and the conflicts, for people.
 
 use rowcast_model::Result;
-use rowcast_sites::engine::{Archived, ChangeQuery, LedgerRow, Lookup, Shelf};
+use rowcast_sites::Journal;
+use rowcast_sites::engine::{ChangeQuery, JournalRow, LedgerRow, Lookup, Shelf};
 
 use super::CONFLICTS;
 use super::journal::{COLUMNS, JournalNames, read_change, site_id};
@@ -10,15 +11,16 @@ use crate::site::link::Access;
 use crate::wire::{Format, Parameter};
 
 impl Lookup for PostgresSite {
-    fn find_changes(
+    fn has_archives(&mut self, journal: &Journal) -> Result<bool> {
+        let archive = self.link.journal(journal).old_changes;
+        self.link.has_table(&archive)
+    }
+
+    fn newest_changes(
         &mut self,
         &ChangeQuery { journal, shelf, row, limit }: &ChangeQuery<'_>,
-    ) -> Result<Archived> {
-        let JournalNames { changes, ledger, old_changes, old_ledger, .. } = self.link.journal(journal);
-        let mut found = Archived::default();
-        if shelf != Shelf::Journal && !self.link.has_table(&old_changes)? {
-            return Ok(found);
-        }
+    ) -> Result<Vec<JournalRow>> {
+        let JournalNames { changes, old_changes, .. } = self.link.journal(journal);
         // The offset keeps the planner from walking the whole primary key in the hope of an early match.
         let of_row = row.map_or(String::new(), |row| {
             let table = r#"upper(tablename) = upper($2 COLLATE "C")"#;
@@ -32,18 +34,26 @@ impl Lookup for PostgresSite {
         let parameters =
             Vec::from_iter(row.iter().flat_map(|row| [row.replid, row.table]).map(Parameter::text));
         let access = if row.is_some() { Access::Free } else { Access::ByKey };
+        let mut found = Vec::new();
         self.link.query(access, &query, &parameters, Format::Binary, |mut row| {
-            found.changes.push(read_change(&mut row)?);
+            found.push(read_change(&mut row)?);
             Ok(())
         })?;
-        if let Some(query) = found.ledger_query(&shelf.choose(ledger, old_ledger), shelf) {
-            self.link.query(Access::ByKey, &query, &[], Format::Binary, |mut row| {
-                let (id, destination, dtype) =
-                    (row.integer()?, site_id(row.integer()?), row.integer()? as i16);
-                found.ledger.push(LedgerRow { id, destination, dtype });
-                Ok(())
-            })?;
-        }
+        Ok(found)
+    }
+
+    fn ledger_rows(&mut self, journal: &Journal, shelf: Shelf, condition: &str) -> Result<Vec<LedgerRow>> {
+        let JournalNames { ledger, old_ledger, .. } = self.link.journal(journal);
+        let query = format!(
+            "SELECT ID, REPLGRPID, DTYPE FROM {} WHERE {condition}",
+            shelf.choose(ledger, old_ledger)
+        );
+        let mut found = Vec::new();
+        self.link.query(Access::ByKey, &query, &[], Format::Binary, |mut row| {
+            let (id, destination, dtype) = (row.integer()?, site_id(row.integer()?), row.integer()? as i16);
+            found.push(LedgerRow { id, destination, dtype });
+            Ok(())
+        })?;
         Ok(found)
     }
 
