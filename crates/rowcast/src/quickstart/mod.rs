@@ -36,7 +36,7 @@ pub fn run(arguments: &QuickstartArguments) -> Result<()> {
     let shop = Shop::open(&arguments.dir, &shop_path)?;
     tree::make(&arguments.dir)?;
     if !has_config {
-        fs::write(&config_path, config_text())
+        rowcast_sinks::replace_file(&config_path, config_text().as_bytes())
             .map_err(|error| Error::io(format_args!("write {}", config_path.display()), &error))?;
     }
     if arguments.no_serve {

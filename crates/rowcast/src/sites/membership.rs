@@ -106,11 +106,9 @@ fn remove_unless_begun(mut site: Connection, path: &Path) {
         return;
     }
     drop(site);
-    for ending in ["", "-wal", "-shm", "-journal"] {
-        let mut name = path.as_os_str().to_owned();
-        name.push(ending);
+    for file in rowcast_sqlite::files_of(path) {
         // The error of the join is the one to report.
-        let _ = std::fs::remove_file(name);
+        let _ = std::fs::remove_file(file);
     }
 }
 

@@ -1,7 +1,7 @@
 //! `rowcast package`.
 
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, ErrorKind};
 use std::path::Path;
 
 use rowcast_model::{ByteSize, Error, Result};
@@ -40,7 +40,10 @@ pub fn run(command: PackageCommand) -> Result<()> {
             })?;
             let (token, mut failure, mut last) = (token.parse()?, None::<Error>, None);
             for file in &files {
-                let work = || import(&mut *db, file, limit.max_package_size, token.as_ref());
+                let work = || {
+                    require_apart(file, &location)?;
+                    import(&mut *db, file, limit.max_package_size, token.as_ref())
+                };
                 let outcome = with_progress("importing", work)
                     .and_then(|delivery| report_delivery(site.json, last.insert(delivery)));
                 if let Some(earlier) = outcome.err().and_then(|error| failure.replace(error)) {
@@ -61,6 +64,18 @@ pub fn run(command: PackageCommand) -> Result<()> {
                 rowcast_sites::inspect(&mut open(&file, limit.max_package_size)?).map_err(about(&file))?;
             report(json, &summary, describe_summary(&summary).trim_end())
         }
+    }
+}
+
+/// A `*` may name the site's own files, and to open and close one would drop SQLite's locks on it.
+fn require_apart(file: &Path, site: &Location) -> Result<()> {
+    let Location::Sqlite(database) = site else { return Ok(()) };
+    match (file.canonicalize(), database.canonicalize()) {
+        (Ok(real), Ok(database)) if rowcast_sqlite::files_of(&database).contains(&real) => {
+            Err(Error::failed(format!("{} is a file of the site's database, and no package", file.display()))
+                .with_fix("name only packages, as with *.rcpkg"))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -107,7 +122,7 @@ pub fn import(
     rowcast_sites::import_file(db, open(path, max_size)?, token).map_err(about(path))
 }
 
-/// The file appears whole or not at all, and takes the place of nothing but another package.
+/// The file appears whole or not at all, takes the place of nothing but another package, and is durable on return.
 pub fn export(db: &mut dyn Database, to: SiteId, journals: &Journals, path: &Path) -> Result<Summary> {
     let failed = |error: std::io::Error| Error::io(format_args!("write {}", path.display()), &error);
     let is_replaceable = |old: std::fs::Metadata| {
@@ -127,7 +142,13 @@ pub fn export(db: &mut dyn Database, to: SiteId, journals: &Journals, path: &Pat
         .sync_all()
         .and_then(|()| file.persist(path).map_err(|error| error.error))
         .map_err(failed)?;
-    Ok(summary)
+    match rowcast_log::sync_with_ancestors(directory) {
+        // Some shares and removable devices have no way to sync a directory.
+        Err(error) if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Err(Error::io(format_args!("sync the directory of {}", path.display()), &error))
+        }
+        _ => Ok(summary),
+    }
 }
 
 fn describe(delivery: &Delivery) -> String {

@@ -7,7 +7,7 @@ use rowcast_sites::{DEFAULT_MAX_PACKAGE_SIZE, Sealed};
 use serde_json::{Value, json};
 
 use super::{Stick, central, exporting, importing, items, joining, token};
-use crate::support::process::rowcast;
+use crate::support::process::{rowcast, shell};
 use crate::support::tree::{Engine, SiteDb};
 
 #[test]
@@ -54,6 +54,7 @@ fn a_branch_exports_to_its_parent_unasked_and_a_bad_package_holds_up_no_other() 
     let output = importing(&hq, &first).args([&bad, &last]).run().failed_with("bad is not a file", "export");
     assert_eq!(output.lines.len(), 2, "{}", output.summary());
     assert_eq!(items(&hq), ["1|tea", "7|up", "8|up"]);
+    importing(&hq, &hq.path()).run().failed_with("a file of the site's database", "only packages");
 }
 
 #[test]
@@ -167,4 +168,29 @@ fn a_new_token_shuts_out_the_old_one_both_ways() {
     stick.carry(&shop, &hq);
     assert_eq!(items(&hq), ["1|tea", "2|jam"]);
     assert_eq!(hq.status()["sites"][0]["pending_up"], 0);
+}
+
+#[test]
+fn a_default_of_many_digits_is_no_change_of_the_tables() {
+    let (hq, shop, stick) = (central(Engine::Sqlite), SiteDb::sqlite(), Stick::new());
+    hq.run("CREATE TABLE limits (id int PRIMARY KEY, low real DEFAULT 1.602176634e-19, high real DEFAULT 3.4028234663852886e38)");
+    hq.add_tables(&["limits"]);
+    shop.join(7, &hq);
+    shop.run("INSERT INTO items VALUES (2, 'up')");
+    stick.carry(&shop, &hq);
+    assert_eq!(items(&hq), ["1|tea", "2|up"]);
+}
+
+#[test]
+fn an_export_whose_directory_cannot_be_synced_is_not_called_done() {
+    let (hq, stick) = (central(Engine::Sqlite), Stick::new());
+    token(&hq, 7, &[]);
+    // A directory must be read to be synced, and root must give up its right to read any.
+    let script = format!(
+        "mkdir -m 300 box; [ $EUID = 0 ] && bound='setpriv --bounding-set -dac_override,-dac_read_search'
+         $bound rowcast package export '{}' --to 7 -o box/7.rcpkg; code=$?; chmod 700 box; exit $code",
+        hq.url()
+    );
+    let output = shell(&script).in_directory(stick.0.path()).run();
+    assert!(output.code == 1 && output.stderr.contains("sync the directory"), "{}", output.summary());
 }
