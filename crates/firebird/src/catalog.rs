@@ -5,6 +5,7 @@ use std::fmt;
 use rowcast_model::{Result, quote_identifier};
 use serde::{Deserialize, Serialize};
 
+use crate::names::name_list;
 use crate::wire::{Connection, Datum, MAX_TEXT_BYTES};
 
 const TABLES: &str = "SELECT RDB$RELATION_NAME FROM RDB$RELATIONS WHERE COALESCE(RDB$SYSTEM_FLAG, 0) = 0 \
@@ -125,7 +126,7 @@ pub fn is_own_name(name: &str) -> bool {
 
 /// By its exact name.
 pub fn relation(connection: &mut Connection, name: &str) -> Result<Option<Relation>> {
-    if name.len() > max_name_bytes(connection) {
+    if !connection.facts.has_room_for(name) {
         return Ok(None);
     }
     let rows = connection.rows(COLUMNS, &[name.into()])?;
@@ -135,11 +136,6 @@ pub fn relation(connection: &mut Connection, name: &str) -> Result<Option<Relati
     let place = |name: &Datum| columns.iter().position(|column| Some(column.name.as_str()) == name.text());
     let key = key.iter().flatten().filter_map(place).collect();
     Ok(Some(Relation { id: id.integer().unwrap_or(0) as u32, name: name.into(), columns, key }))
-}
-
-/// Later versions allow 63 characters, so never fewer bytes than this.
-pub fn max_name_bytes(connection: &Connection) -> usize {
-    if connection.facts.format >= 13 { 63 } else { 31 }
 }
 
 fn column(row: &[Datum]) -> Column {
@@ -295,4 +291,17 @@ impl Column {
     pub fn placeholder(&self) -> &'static str {
         if self.is_wide() { "CAST(? AS BLOB SUB_TYPE TEXT CHARACTER SET UTF8)" } else { "?" }
     }
+}
+
+/// An `INSERT` up to its rows, which may give values to identity columns of any kind. `table` is quoted.
+pub fn insert_into<'a>(table: &str, mut columns: impl Iterator<Item = &'a Column> + Clone) -> String {
+    let names = name_list(columns.clone().map(|column| &column.name));
+    let overrides = columns.any(|column| column.is_always_generated);
+    format!("INSERT INTO {table} ({names}){}", if overrides { " OVERRIDING SYSTEM VALUE" } else { "" })
+}
+
+/// With a parameter for each column.
+pub fn insert_sql<'a>(table: &str, columns: impl Iterator<Item = &'a Column> + Clone) -> String {
+    let parameters = Vec::from_iter(columns.clone().map(Column::placeholder)).join(", ");
+    format!("{} VALUES ({parameters})", insert_into(table, columns))
 }

@@ -1,9 +1,11 @@
 //! Firebird folds unquoted names to upper case, and the other engines to lower case or not at all.
 
-use rowcast_model::{Error, Result};
+use rowcast_model::{Error, Result, quote_identifier};
 
-use crate::catalog::max_name_bytes;
 use crate::wire::Connection;
+
+/// Firebird has no schemas, so all tables are shown in this one.
+pub const SCHEMA: &str = "main";
 
 fn is_plain(name: &str, is_letter: fn(&u8) -> bool) -> bool {
     name.as_bytes().first().is_some_and(is_letter)
@@ -46,10 +48,10 @@ pub fn folding(connection: &Connection) -> Fold {
 
 /// As `folding`, for a name that Firebird can hold.
 pub fn usable(connection: &Connection, name: &str) -> Result<String> {
-    let most = max_name_bytes(connection);
-    if name.len() > most || name.is_empty() || name.ends_with(' ') {
+    let most = if connection.facts.is_from_version_4() { "63 characters" } else { "31 bytes" };
+    if !connection.facts.has_room_for(name) || name.is_empty() || name.ends_with(' ') {
         return Err(Error::failed(format!(
-            "Firebird cannot have the name {name:?}: it allows 1 to {most} bytes, with no space at the end"
+            "Firebird cannot have the name {name:?}: it allows 1 to {most}, with no space at the end"
         ))
         .with_fix("rename that table or column, or leave it out"));
     }
@@ -80,6 +82,10 @@ pub fn literal(text: &str) -> String {
 
 pub fn joined(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
     Vec::from_iter(parts).join(separator)
+}
+
+pub fn name_list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    joined(names.into_iter().map(|name| quote_identifier(name.as_ref())), ", ")
 }
 
 #[cfg(test)]

@@ -47,7 +47,7 @@ impl Types {
         let key_bytes = (facts.page_bytes / 4).saturating_sub(16);
         Ok(Self {
             has_64_bits: facts.dialect == 3,
-            is_version_4: facts.format >= 13,
+            is_version_4: facts.is_from_version_4(),
             key_bytes,
             charset,
             char_bytes,

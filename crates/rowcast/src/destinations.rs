@@ -1,5 +1,6 @@
 //! Picks the sink for a URL.
 
+use std::mem::discriminant;
 use std::path::Path;
 
 use rowcast_apply::Settings;
@@ -44,21 +45,23 @@ fn database(
     options: &Options,
     source: &Location,
 ) -> Result<Box<dyn Destination>> {
-    let (dialect, postgres_source, mysql_source) = match source {
-        Location::Postgres(url) => (&rowcast_postgres::DIALECT, Some(url.as_str()), None),
-        Location::Mysql(url) => (rowcast_mysql::dialect(), None, Some(url.as_str())),
-        Location::Firebird(_) => (rowcast_firebird::dialect(), None, None),
-        Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None, None),
+    let (dialect, source_url) = match source {
+        Location::Postgres(url) => (&rowcast_postgres::DIALECT, Some(url.as_str())),
+        Location::Mysql(url) => (rowcast_mysql::dialect(), Some(url.as_str())),
+        Location::Firebird(url) => (rowcast_firebird::dialect(), Some(url.as_str())),
+        Location::Sqlite(_) => (&rowcast_sqlite::DIALECT, None),
     };
     let settings = Settings::new(dialect, options)?;
     let location = sources::locate(url, directory)?;
     if sources::are_one_database(source, &location) {
         return Err(rowcast_apply::loops());
     }
+    // Only a sink of the source's own engine has a use for it.
+    let source_url = source_url.filter(|_| discriminant(source) == discriminant(&location));
     Ok(match location {
-        Location::Postgres(url) => Box::new(PostgresDestination::new(&url, postgres_source, settings)?),
-        Location::Mysql(url) => rowcast_mysql::destination(&url, mysql_source, settings)?,
-        Location::Firebird(url) => rowcast_firebird::destination(&url, settings)?,
+        Location::Postgres(url) => Box::new(PostgresDestination::new(&url, source_url, settings)?),
+        Location::Mysql(url) => rowcast_mysql::destination(&url, source_url, settings)?,
+        Location::Firebird(url) => rowcast_firebird::destination(&url, source_url, settings)?,
         Location::Sqlite(path) => Box::new(SqliteDestination::new(path, settings)),
     })
 }

@@ -6,10 +6,10 @@ use rowcast_sites::ColumnType;
 
 use super::FirebirdTarget;
 use super::books::Step;
-use super::tables::list;
+
 use crate::catalog::{Column, FieldType, Relation};
 use crate::constraints;
-use crate::names::{digest, find, joined, usable};
+use crate::names::{digest, find, joined, name_list, usable};
 use crate::types::{Types, Wish};
 use crate::wire::code;
 
@@ -175,7 +175,7 @@ impl FirebirdTarget {
             return Ok(());
         }
         let has_null = joined(names.iter().map(|name| format!("{} IS NULL", quote_identifier(name))), " OR ");
-        let repeats = format!("1 = 1 GROUP BY {} HAVING COUNT(*) > 1", list(names));
+        let repeats = format!("1 = 1 GROUP BY {} HAVING COUNT(*) > 1", name_list(names));
         if self.has_row(table, &has_null)? || self.has_row(table, &repeats)? {
             return Err(refused("a row has NULL in the new key, or shares it with another"));
         }
@@ -213,20 +213,20 @@ impl FirebirdTarget {
                 continue;
             };
             after.push(match index.constraint {
-                Some(_) => alter(format!("ADD UNIQUE ({})", list(&columns))),
+                Some(_) => alter(format!("ADD UNIQUE ({})", name_list(&columns))),
                 None => format!(
                     "CREATE {}INDEX {} ON {} ({})",
                     if index.is_unique { "UNIQUE " } else { "" },
                     quote_identifier(&index.name),
                     quote_identifier(&relation.name),
-                    list(&columns)
+                    name_list(&columns)
                 ),
             });
         }
         if !has_key && !key.is_empty() {
             after.push(alter(format!(
                 "ADD PRIMARY KEY ({})",
-                list(key.iter().map(|&place| &planned[place].column.name))
+                name_list(key.iter().map(|&place| &planned[place].column.name))
             )));
         }
 

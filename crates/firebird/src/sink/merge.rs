@@ -6,10 +6,10 @@ use rowcast_apply::{Failure, Missing, Target};
 use rowcast_model::{Result, quote_identifier};
 
 use super::rows::Table;
-use super::tables::list;
+
 use super::{FirebirdTarget, judged};
-use crate::catalog::{Column, FieldType};
-use crate::names::joined;
+use crate::catalog::{Column, FieldType, insert_into};
+use crate::names::{joined, name_list};
 use crate::triggers::raise_generator;
 use crate::wire::{Datum, MAX_TEXT_BYTES};
 
@@ -64,12 +64,10 @@ impl FirebirdTarget {
             )?,
             outcome => outcome?,
         }
-        let names = list(table.columns(&places).map(|column| &column.name));
+        let names = name_list(table.columns(&places).map(|column| &column.name));
+        let insert = insert_into(live, table.columns(&places));
         let is_new = format!("NOT EXISTS (SELECT 1 FROM {live} t WHERE {same_key})");
-        self.run_long(
-            &format!("INSERT INTO {live} ({names}) SELECT {names} FROM {snapshot} s WHERE {is_new}"),
-            &[],
-        )?;
+        self.run_long(&format!("{insert} SELECT {names} FROM {snapshot} s WHERE {is_new}"), &[])?;
         self.pass_highest(table, snapshot)
     }
 

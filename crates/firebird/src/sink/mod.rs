@@ -7,6 +7,7 @@ mod rows;
 mod tables;
 
 use rowcast_apply::{Alteration, DatabaseSink, Failure, Layout, Missing, Outcome, Settings, Target, Updates};
+use rowcast_capture::StopFlag;
 use rowcast_format::Origin;
 use rowcast_model::{Result, Row, TableName};
 use rowcast_sinks::{Context, Destination, Sink};
@@ -15,19 +16,18 @@ pub use self::books::uninstall;
 use self::books::{POSITION, Step};
 use self::rows::Table;
 use crate::config::Config;
-use crate::names::{outward, usable};
-use crate::wire::{Connection, SetAside, SqlError};
+use crate::names::{SCHEMA, outward, usable};
+use crate::wire::{Connection, Options, SetAside, SqlError};
 
-/// Firebird has no schemas.
-const SCHEMA: &str = "main";
-
-/// Takes a `firebird://` URL.
-pub fn destination(url: &str, settings: Settings) -> Result<Box<dyn Destination>> {
-    Ok(Box::new(FirebirdDestination { config: Config::from_url(url)?, settings }))
+/// Takes `firebird://` URLs. `source_url` is the source's, if that is Firebird too.
+pub fn destination(url: &str, source_url: Option<&str>, settings: Settings) -> Result<Box<dyn Destination>> {
+    let (config, source) = (Config::from_url(url)?, source_url.map(Config::from_url).transpose()?);
+    Ok(Box::new(FirebirdDestination { config, source, settings }))
 }
 
 struct FirebirdDestination {
     config: Config,
+    source: Option<Config>,
     settings: Settings,
 }
 
@@ -38,11 +38,29 @@ impl Destination for FirebirdDestination {
 
     fn connect(&self, context: &Context) -> Result<Box<dyn Sink>> {
         let mut connection = Connection::connect(&self.config, &context.stop)?;
+        if let Some(source) = &self.source
+            && is_same_database(&mut connection, source, &context.stop)?
+        {
+            return Err(rowcast_apply::loops());
+        }
         books::install(&mut connection)?;
         let (id, origin, steps) = (context.id.clone(), context.origin.clone(), Vec::new());
         let target = FirebirdTarget { connection, id, origin, lock: None, steps, has_savepoint: false };
         Ok(Box::new(DatabaseSink::new(target, &self.settings, context)?))
     }
+}
+
+/// Nothing that is stored tells, as a restored backup has it all. But only the very database shows our session's
+/// variables to the source's user, who administers it. A source that does not answer is not the one that does.
+fn is_same_database(ours: &mut Connection, source: &Config, stop: &StopFlag) -> Result<bool> {
+    let Ok(mut source) = Connection::connect(source, stop) else { return Ok(false) };
+    let name = [format!("rowcast probe {}", fastrand::u64(..)).into()];
+    let ask = |connection: &mut Connection, sql| {
+        connection.transact(Options::READ_ONLY_SNAPSHOT, |c| c.value(sql, &name))
+    };
+    ask(ours, "SELECT RDB$SET_CONTEXT('USER_SESSION', ?, 1) FROM RDB$DATABASE")?;
+    Ok(ask(&mut source, "SELECT 1 FROM MON$CONTEXT_VARIABLES WHERE MON$VARIABLE_NAME = ?")
+        .is_ok_and(|seen| !seen.is_null()))
 }
 
 struct FirebirdTarget {

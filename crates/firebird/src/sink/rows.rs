@@ -7,7 +7,7 @@ use rowcast_model::{Error, Result, Row, Value, quote_identifier};
 use rowcast_sites as shared;
 
 use super::{FirebirdTarget, judged};
-use crate::catalog::{Column, FieldType};
+use crate::catalog::{Column, FieldType, insert_sql};
 use crate::lookup::{has_key, is_comparable};
 use crate::names::{digest, find, joined};
 use crate::triggers::{generator_of, raise_generator};
@@ -46,19 +46,6 @@ impl Slot {
             .encode(&value)
             .ok_or_else(|| Failure::Refused(rowcast_apply::unfit_value(self.codec.cannot_hold(&value))))
     }
-}
-
-fn insert_sql<'a>(table: &str, columns: impl Iterator<Item = &'a Column> + Clone) -> String {
-    let overrides = if columns.clone().any(|column| column.is_always_generated) {
-        "OVERRIDING SYSTEM VALUE "
-    } else {
-        ""
-    };
-    let names = joined(columns.clone().map(|column| quote_identifier(&column.name)), ", ");
-    format!(
-        "INSERT INTO {table} ({names}) {overrides}VALUES ({})",
-        joined(columns.map(|column| column.placeholder().into()), ", ")
-    )
 }
 
 impl Table {

@@ -5,16 +5,12 @@ use rowcast_model::{Error, Result, quote_identifier};
 
 use super::FirebirdTarget;
 use super::books::Step;
-use crate::catalog::{self, Column, Relation, max_name_bytes};
+use crate::catalog::{self, Column, Relation};
 use crate::constraints;
-use crate::names::{derived, find, inward, joined, usable};
+use crate::names::{derived, find, inward, name_list, usable};
 use crate::triggers::{self, Trigger};
 use crate::types::{Types, Wish};
 use crate::wire::{Datum, Options, SqlError};
-
-pub fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    joined(names.into_iter().map(|name| quote_identifier(name)), ", ")
-}
 
 fn index_sql(table: &str, columns: &[String], is_unique: bool) -> String {
     let name = derived("IX_", &format!("{table}_{:x}", fastrand::u64(..)));
@@ -22,7 +18,7 @@ fn index_sql(table: &str, columns: &[String], is_unique: bool) -> String {
         "CREATE {}INDEX {name} ON {} ({})",
         if is_unique { "UNIQUE " } else { "" },
         quote_identifier(table),
-        list(columns)
+        name_list(columns)
     )
 }
 
@@ -39,7 +35,7 @@ impl FirebirdTarget {
 
     /// Only a name that the sink has made up can be too long here.
     pub(super) fn new_name(&self, name: &str) -> String {
-        if name.len() > max_name_bytes(&self.connection) { derived("", name) } else { inward(name) }
+        if self.connection.facts.has_room_for(name) { inward(name) } else { derived("", name) }
     }
 
     pub(super) fn relation(&mut self, name: &str) -> Result<Option<Relation>> {
@@ -113,8 +109,9 @@ impl FirebirdTarget {
     ) -> Result<()> {
         let mut parts = Vec::from_iter(columns.iter().map(Column::definition));
         parts.extend(
-            (!key.is_empty())
-                .then(|| format!("PRIMARY KEY ({})", list(key.iter().map(|&place| &columns[place].name)))),
+            (!key.is_empty()).then(|| {
+                format!("PRIMARY KEY ({})", name_list(key.iter().map(|&place| &columns[place].name)))
+            }),
         );
         self.apart(Options::READ_COMMITTED, |target| {
             target.connection.run(&format!(
@@ -170,7 +167,7 @@ impl FirebirdTarget {
         }
         let stored = Vec::from_iter(from.columns.iter().filter(|column| !column.is_computed));
         let (names, old, new) = (
-            list(stored.iter().map(|column| &column.name)),
+            name_list(stored.iter().map(|column| &column.name)),
             quote_identifier(&from.name),
             quote_identifier(to),
         );

@@ -117,7 +117,7 @@ pub fn earlier_triggers(connection: &mut Connection, filter: &Filter) -> Result<
     let sql = format!(
         "SELECT RDB$TRIGGER_NAME, RDB$RELATION_NAME FROM RDB$TRIGGERS WHERE RDB$SYSTEM_FLAG = 0
          AND RDB$RELATION_NAME IS NOT NULL AND RDB$TRIGGER_SEQUENCE = 0 AND MOD(RDB$TRIGGER_TYPE, 2) = 0
-         AND RDB$TRIGGER_NAME NOT STARTING WITH '{}'",
+         AND RDB$TRIGGER_NAME NOT STARTING WITH '{}' AND RDB$TRIGGER_NAME NOT STARTING WITH 'REPL$'",
         triggers::PREFIX
     );
     let (rows, names) = (connection.rows(&sql, &[])?, table_names(connection)?);

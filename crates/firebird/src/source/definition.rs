@@ -7,10 +7,8 @@ use rowcast_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Column, FieldType};
-use crate::names::outward;
+use crate::names::{SCHEMA, outward};
 use crate::wire::Connection;
-
-const SCHEMA: &str = "main";
 
 pub fn naming() -> Naming {
     Naming { default_schema: SCHEMA.into(), case: NameCase::FoldsToLower }

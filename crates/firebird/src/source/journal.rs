@@ -26,9 +26,11 @@ pub mod op {
 
 /// The server's time in seconds since 2020, which suits a generator of dialect 1. Firebird 3 knows only local time.
 pub fn clock(facts: Facts) -> &'static str {
-    match facts.format {
-        ..=12 => "((CURRENT_TIMESTAMP - CAST('2020-01-01' AS TIMESTAMP)) * 86400e0)",
-        _ => "((CURRENT_TIMESTAMP - CAST('2020-01-01 00:00 +00:00' AS TIMESTAMP WITH TIME ZONE)) * 86400e0)",
+    match facts.is_from_version_4() {
+        false => "((CURRENT_TIMESTAMP - CAST('2020-01-01' AS TIMESTAMP)) * 86400e0)",
+        true => {
+            "((CURRENT_TIMESTAMP - CAST('2020-01-01 00:00 +00:00' AS TIMESTAMP WITH TIME ZONE)) * 86400e0)"
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub fn name(layout: i64) -> String {
 /// Whether a trigger of this name at position 0 may fire before ours.
 pub fn may_fire_earlier(name: &str, facts: Facts) -> bool {
     let (first, fifth) = (name.bytes().next().unwrap_or(0), name.as_bytes().get(4).copied().unwrap_or(b' '));
-    facts.format > 12 || (first, fifth) <= (b'A', b'$')
+    facts.is_from_version_4() || (first, fifth) <= (b'A', b'$')
 }
 
 pub struct Trigger<'a> {

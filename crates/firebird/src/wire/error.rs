@@ -102,6 +102,8 @@ fn meaning(code: u32) -> Option<(ErrorKind, Option<&'static str>)> {
         335_544_506 | 335_544_528 | 335_544_794 | 335_544_856 | 335_544_971 | 335_545_132 | 335_545_133 => {
             (Unreachable, None)
         }
+        // Out of memory, disk or temporary space.
+        335_544_430 | 335_544_676 | 335_544_737 | 335_544_985 => (Unreachable, None),
         _ => return None,
     })
 }
@@ -144,6 +146,7 @@ fn template(code: u32) -> Option<&'static str> {
         335_544_382 => "@",
         335_544_395 | 336_068_849 | 336_397_206 => "there is no table @",
         335_544_396 => "there is no column @ in the table @",
+        335_544_430 | 335_544_676 => "the server is out of memory",
         KEY_TOO_BIG => "the key is too long for the index @",
         335_544_436 | 335_544_569 | 335_544_570 | 336_397_209 => "",
         EXCEPTION => "a trigger or procedure raised an exception",
@@ -163,7 +166,8 @@ fn template(code: u32) -> Option<&'static str> {
         335_544_586 => "unknown function",
         335_544_588 => "there is no collation @ for the character set @",
         335_544_608 | 335_544_851 => "the statement ends too soon",
-        335_544_616 => "the column @",
+        335_544_611 => "the column @",
+        335_544_616 => "a reference to a column is not valid",
         335_544_626 => "the table @",
         335_544_630 => "@ other objects depend on it",
         335_544_634 => "syntax error at line @, column @",
@@ -173,6 +177,7 @@ fn template(code: u32) -> Option<&'static str> {
         335_544_677 => "the table was altered too many times, and needs a backup and restore",
         335_544_681 => "a row of @ bytes is too large",
         335_544_734 => "cannot open the file",
+        335_544_737 => "cannot write to the file",
         335_544_778 => "a division by zero",
         335_544_779 | 335_544_916 => "the number is out of range",
         335_544_793 => "the database's SQL dialect @ does not allow that statement",
@@ -187,12 +192,14 @@ fn template(code: u32) -> Option<&'static str> {
         335_544_877 => "the key is too long for an index",
         335_544_878 => "its number is @",
         TRUNCATION | 335_544_915 => "the text is too long",
+        335_544_985 => "the server is out of temporary space",
         335_544_989 => "the column @ of the table @ holds NULLs",
         335_545_033 => "the limit is @, and it has @",
         335_545_064 | 335_545_065 => "the client and the server disagree about wire encryption",
         335_545_072 => "the key is @",
         335_545_094 | 335_545_264 => "no permission for that",
         335_545_106 => "the login failed; see firebird.log on the server",
+        335_545_127 => "it took longer than StatementTimeout in firebird.conf allows",
         336_003_077 => "the database's SQL dialect @ has no type @",
         336_068_740 => "the table @ exists already",
         336_068_815..=336_068_818 => "the type of the column @ cannot be changed in that way",
@@ -220,4 +227,15 @@ impl From<SqlError> for Error {
 pub fn unexpected(what: &str) -> Error {
     Error::failed(format!("Firebird sent {what} that Rowcast cannot understand"))
         .with_fix("check that the URL's port is that of Firebird 3 or later")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_waited_out_and_a_missing_file_is_not() {
+        let kind = |detail| SqlError::new(vec![(code::IO, vec![]), (detail, vec![])]).error.kind;
+        assert_eq!([335_544_737, 335_544_734].map(kind), [ErrorKind::Unreachable, ErrorKind::Failed]);
+    }
 }

@@ -15,6 +15,8 @@ const GENERIC_ARCHITECTURE: u32 = 1;
 /// The mode in which a request may name the object that the one before it made.
 const LAZY_SEND: u32 = 5;
 const MAX_ROUNDS: usize = 8;
+/// With `DataTypeCompatibility`, the server would round these or drop their zones. Firebird 3 ignores this.
+const NATIVE_TYPES: &str = "INT128 TO NATIVE;DECFLOAT TO NATIVE;TIME ZONE TO NATIVE;BOOLEAN TO NATIVE";
 
 struct Login<'a> {
     config: &'a Config,
@@ -97,6 +99,7 @@ impl Login<'_> {
         parameter(&mut block, 63, &3u32.to_le_bytes());
         parameter(&mut block, 71, &std::process::id().to_le_bytes());
         parameter(&mut block, 74, b"rowcast");
+        parameter(&mut block, 93, NATIVE_TYPES.as_bytes());
         if let Some(role) = &self.config.role {
             parameter(&mut block, 60, role.as_bytes());
         }

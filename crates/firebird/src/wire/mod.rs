@@ -6,6 +6,7 @@ mod channel;
 mod cursor;
 mod datum;
 mod error;
+mod facts;
 mod login;
 mod message;
 mod srp;
@@ -21,6 +22,7 @@ use rowcast_model::{Error, Result};
 use self::channel::{Channel, Response};
 pub use self::datum::Datum;
 pub use self::error::{SqlError, code, unexpected};
+pub use self::facts::Facts;
 pub use self::message::TICK_MICROS;
 use self::statement::Statement;
 use crate::charset::Charset;
@@ -109,18 +111,6 @@ impl Options<'_> {
 #[must_use]
 pub struct SetAside(Option<u32>);
 
-/// What does not change while a database is attached.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Facts {
-    /// 1 or 3.
-    pub dialect: u8,
-    /// The major version of the file's format: 12 on Firebird 3, and 13 on 4 and 5.
-    pub format: u16,
-    pub page_bytes: usize,
-    /// A commit is on the disk when it returns.
-    pub has_forced_writes: bool,
-}
-
 /// Statements run in the open transaction, and stay prepared until it ends.
 pub struct Connection {
     channel: Channel,
@@ -138,17 +128,8 @@ impl Connection {
         let mut channel = Channel::open(config, stop)?;
         let database = login::attach(&mut channel, config)?;
         channel.patience = config.timeouts.answer;
-        let asked = [62, 32, 14, 52];
-        channel.put(&[op::DATABASE_INFO, database, 0]).put_string(&asked).put(&[256]);
-        let info = channel.response()??.data;
-        let [dialect, format, page_bytes, forced_writes] = asked
-            .map(|tag| info_items(&info).find(|item| item.0 == tag).map_or(0, |item| little_endian(item.1)));
-        let facts = Facts {
-            dialect: dialect as u8,
-            format: format as u16,
-            page_bytes: page_bytes as usize,
-            has_forced_writes: forced_writes != 0,
-        };
+        channel.put(&[op::DATABASE_INFO, database, 0]).put_string(&Facts::ITEMS).put(&[256]);
+        let facts = Facts::parse(&channel.response()??.data)?;
         let (stop, charset) = (stop.clone(), config.charset);
         Ok(Self { channel, stop, database, transaction: None, statements: HashMap::new(), charset, facts })
     }

@@ -4,8 +4,8 @@ use rowcast_model::{Result, UnixMicros};
 use rowcast_sites::engine::{Archived, JournalRow, LedgerRow};
 use rowcast_sites::{Journal, SiteId};
 
-use super::journal::{CHANGE_COLUMNS, read_change, runs_of, site_datum, site_in, timestamp};
-use super::{number, replid};
+use super::journal::{CHANGE_COLUMNS, read_change, read_entry, runs_of, site_datum, timestamp};
+use super::replid;
 use crate::names::digest;
 use crate::site::FirebirdSite;
 use crate::site::schema::Names;
@@ -31,14 +31,10 @@ impl FirebirdSite {
             replid: row[2].to_string().replace('\0', "\u{fffd}"),
             ..read_change(row)
         };
-        let entry = |row: &Vec<Datum>| LedgerRow {
-            id: number(&row[0]),
-            destination: site_in(&row[1]).unwrap_or(SiteId::NOWHERE),
-            dtype: number(&row[2]) as i16,
-        };
+
         Ok(Archived {
             changes: self.connection.rows(&changes, &[])?.iter().map(change).collect(),
-            ledger: self.connection.rows(&ledger, &[])?.iter().map(entry).collect(),
+            ledger: self.connection.rows(&ledger, &[])?.iter().map(|row| read_entry(row)).collect(),
         })
     }
 

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use rowcast_model::{Result, UnixMicros};
-use rowcast_sites::engine::{JournalRow, Operation, RelayedChange, Settlement};
+use rowcast_sites::engine::{JournalRow, LedgerRow, Operation, RelayedChange, Settlement};
 use rowcast_sites::{Cut, Journal, SiteId, Table};
 
 use super::{number, replid};
@@ -91,11 +91,20 @@ pub fn read_change(row: &[Datum]) -> JournalRow {
     }
 }
 
-/// Reads them followed by `EXACTID`.
+/// Reads `CHANGE_COLUMNS` followed by `EXACTID`.
 fn read_exact_change(row: &[Datum]) -> JournalRow {
     JournalRow {
         replid: replid::carrying(row[9].bytes().or(row[2].bytes()).unwrap_or_default()),
         ..read_change(row)
+    }
+}
+
+/// Reads a ledger's `ID`, `REPLGRPID` and `DTYPE`.
+pub fn read_entry(row: &[Datum]) -> LedgerRow {
+    LedgerRow {
+        id: number(&row[0]),
+        destination: site_in(&row[1]).unwrap_or(SiteId::NOWHERE),
+        dtype: number(&row[2]) as i16,
     }
 }
 

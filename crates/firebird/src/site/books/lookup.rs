@@ -1,10 +1,10 @@
 //! Searches of the journals and the conflicts, for people.
 
 use rowcast_model::Result;
+use rowcast_sites::Journal;
 use rowcast_sites::engine::{ChangeQuery, JournalRow, LedgerRow, Lookup, Shelf};
-use rowcast_sites::{Journal, SiteId};
 
-use super::journal::{CHANGE_COLUMNS, read_change, site_in};
+use super::journal::{CHANGE_COLUMNS, read_change, read_entry};
 use super::number;
 use crate::site::FirebirdSite;
 use crate::site::schema::Names;
@@ -40,12 +40,8 @@ impl Lookup for FirebirdSite {
             "SELECT ID, REPLGRPID, DTYPE FROM {} WHERE {condition}",
             shelf.choose(ledger, old_ledger)
         );
-        let entry = |row: &Vec<Datum>| LedgerRow {
-            id: number(&row[0]),
-            destination: site_in(&row[1]).unwrap_or(SiteId::NOWHERE),
-            dtype: number(&row[2]) as i16,
-        };
-        Ok(self.connection.rows(&sql, &[])?.iter().map(entry).collect())
+
+        Ok(self.connection.rows(&sql, &[])?.iter().map(|row| read_entry(row)).collect())
     }
 
     fn newest_conflicts(&mut self, status: &str, before: i64, limit: usize) -> Result<Vec<i64>> {

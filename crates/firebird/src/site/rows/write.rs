@@ -7,6 +7,7 @@ use rowcast_model::{Result, quote_identifier};
 use rowcast_sites::engine::Write;
 use rowcast_sites::{Key, Row, Table, Value};
 
+use crate::catalog::insert_sql;
 use crate::constraints::Reference;
 use crate::names::joined;
 use crate::site::FirebirdSite;
@@ -42,18 +43,6 @@ impl Writer {
             self.table.quoted,
             joined(settings, ", "),
             self.table.has_key()
-        )
-    }
-
-    fn insert_sql(&self) -> String {
-        let columns = &self.table.columns;
-        let overrides = columns.iter().any(|codec| codec.column.is_always_generated);
-        format!(
-            "INSERT INTO {} ({}) {}VALUES ({})",
-            self.table.quoted,
-            joined(columns.iter().map(|codec| codec.quoted()), ", "),
-            if overrides { "OVERRIDING SYSTEM VALUE " } else { "" },
-            joined(columns.iter().map(|codec| codec.column.placeholder().into()), ", ")
         )
     }
 
@@ -97,7 +86,10 @@ impl FirebirdSite {
         let table = &writer.table;
         let values = Vec::from_iter((0..table.columns.len()).filter(|place| !table.key.contains(place)));
         let (sql, places) = match write {
-            Write::Insert => (writer.insert_sql(), Vec::from_iter(0..table.columns.len())),
+            Write::Insert => (
+                insert_sql(&table.quoted, table.columns.iter().map(|codec| &codec.column)),
+                Vec::from_iter(0..table.columns.len()),
+            ),
             Write::Update if values.is_empty() => return Ok(Vec::new()),
             Write::Update => (writer.update_sql(&values), [&values[..], &table.key].concat()),
         };

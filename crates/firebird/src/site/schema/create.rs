@@ -9,7 +9,7 @@ use rowcast_sites::{
 use super::describe::Native;
 use super::surrogate;
 use crate::catalog::{Column, FieldType};
-use crate::names::{Fold, derived, folding, joined, literal, usable};
+use crate::names::{Fold, derived, folding, literal, name_list, usable};
 use crate::site::FirebirdSite;
 use crate::types::{Types, Wish};
 use crate::values::Codec;
@@ -33,7 +33,7 @@ struct Script {
 }
 
 fn list(names: &[String], fold: Fold) -> String {
-    joined(names.iter().map(|name| quote_identifier(&fold(name))), ", ")
+    name_list(names.iter().map(|name| fold(name)))
 }
 
 fn not_carried(what: &str, why: &str) -> Finding {

@@ -83,9 +83,9 @@ pub fn set_utc_offset(connection: &mut Connection) -> Result<()> {
 /// `CUT` is 0 in a row that a user's trigger writes about a change of Rowcast's, and such a row goes at once.
 pub fn journal_triggers(journal: &Journal, site: SiteId, connection: &Connection) -> [Definition; 3] {
     let Names { changes, old_changes, old_ledger, generator, .. } = Names::of(journal);
-    let now = match connection.facts.format {
-        ..13 => "DATEADD(-GEN_ID(REPL$UTC_OFFSET, 0) SECOND TO CAST('NOW' AS TIMESTAMP))",
-        _ => {
+    let now = match connection.facts.is_from_version_4() {
+        false => "DATEADD(-GEN_ID(REPL$UTC_OFFSET, 0) SECOND TO CAST('NOW' AS TIMESTAMP))",
+        true => {
             "DATEADD(DATEDIFF(MILLISECOND FROM TIMESTAMP '1970-01-01 00:00 UTC' TO CURRENT_TIMESTAMP) \
               MILLISECOND TO TIMESTAMP '1970-01-01 00:00')"
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rowcast_testkit::{Database, MYSQL_ADMIN, Proxy, SUPERUSER};
+use rowcast_testkit::{Database, FIREBIRD_ADMIN, MYSQL_ADMIN, Proxy, SUPERUSER};
 
 use super::harness::Pair;
 use crate::sinks::shop::{Shop, sink_with_status};
@@ -117,6 +117,10 @@ fn a_source_is_never_its_own_destination() {
     let shop = Shop::new(Engine::Mysql);
     let another_way = Proxy::to(shop.db.mysql().server.port());
     refuse(&shop, &shop.db.mysql().url_for(MYSQL_ADMIN, another_way.port()));
+
+    let shop = Shop::new(Engine::Firebird);
+    let another_way = Proxy::to(shop.db.firebird().server.port());
+    refuse(&shop, &shop.db.firebird().url_for(FIREBIRD_ADMIN, another_way.port()));
 }
 
 #[test]
