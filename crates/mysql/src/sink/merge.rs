@@ -67,13 +67,10 @@ pub fn merge(link: &mut Link, view: &View, snapshot: &str, missing: Missing<'_>)
     );
     let updated = match values.is_empty() {
         true => Ok(()),
-        false => link
-            .sql
-            .execute(format!(
-                "UPDATE {differing} SET {}",
-                list(&values, |name| format!("t.{name} = s.{name}"))
-            ))
-            .map(drop),
+        false => link.sql.execute(format!(
+            "UPDATE {differing} SET {}",
+            list(&values, |name| format!("t.{name} = s.{name}"))
+        )),
     };
     match updated {
         // They swap unique values, so all go out before any comes back. The user's own columns go with them.

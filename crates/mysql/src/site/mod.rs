@@ -17,7 +17,6 @@ use rowcast_sites::engine::{Books, Database, Lookup, Purpose};
 
 use self::catalog::Catalog;
 use crate::config::Config;
-pub use crate::store::OWN_COMMENT;
 use crate::store::catalog::Relations;
 use crate::store::undo::{self, Step};
 use crate::store::{APPLYING, Link};

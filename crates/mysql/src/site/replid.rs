@@ -1,6 +1,7 @@
 //! Keys as the journal holds them. A trigger runs in the application's session, so nothing here may depend
 //! on that session's time zone or character set.
 
+use data_encoding::HEXUPPER_PERMISSIVE;
 use rowcast_model::{Error, Result};
 use rowcast_sites::engine::JournalRow;
 use rowcast_sites::{Key, Table, Value};
@@ -39,9 +40,7 @@ pub fn spell(key: &Key, has_surrogate: bool) -> Result<(String, i64)> {
         Value::Integer(number) => number.to_string(),
         Value::Float(number) => number.to_string(),
         Value::Text(text) => text.clone(),
-        Value::Binary(bytes) | Value::RawText(bytes) => {
-            bytes.iter().map(|byte| format!("{byte:02X}")).collect()
-        }
+        Value::Binary(bytes) | Value::RawText(bytes) => HEXUPPER_PERMISSIVE.encode(bytes),
     };
     let element = |value: &Value| match value {
         Value::Null | Value::Integer(_) => text(value),
@@ -80,10 +79,7 @@ pub fn key_of(view: &View, table: &Table, change: &JournalRow) -> Result<Key> {
 
 fn value_of(codec: &Codec, text: &str) -> Option<Value> {
     match codec.column.class {
-        Class::Bytes { .. } => {
-            let byte = |start| u8::from_str_radix(text.get(start..start + 2)?, 16).ok();
-            (0..text.len()).step_by(2).map(byte).collect::<Option<_>>().map(Value::Binary)
-        }
+        Class::Bytes { .. } => HEXUPPER_PERMISSIVE.decode(text.as_bytes()).ok().map(Value::Binary),
         Class::Timestamp { .. } => Some(codec.decode(Some(text.trim_end_matches("+00:00").as_bytes()))),
         _ => Some(codec.decode(Some(text.as_bytes()))),
     }

@@ -156,7 +156,7 @@ impl Rows for MysqlSite {
     fn scan_rows(&mut self, table: &Table, visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let view = self.view(table)?;
         let query = format!("SELECT {} FROM {}", View::selected(&view.codecs), view.relation.quoted);
-        Ok(self.link.sql.for_each_row(query, |fields| visit(View::decode(&view.codecs, fields))).map(drop)?)
+        Ok(self.link.sql.for_each_row(query, |fields| visit(View::decode(&view.codecs, fields)))?)
     }
 
     fn delete_rows(&mut self, table: &Table, keys: &[&Key]) -> Result<()> {

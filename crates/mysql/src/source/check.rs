@@ -111,18 +111,16 @@ fn as_successor(config: &Config, lists: &FilterLists) -> Result<Vec<Finding>> {
 pub fn settings(server: &mut Server, scope: &Scope) -> Result<Vec<Error>> {
     let (product, is_mariadb) = (server.sql.server.product(), server.is_mariadb());
     let mut problems = Vec::new();
-    if server.sql.server.version < if is_mariadb { [10, 5, 0] } else { [8, 0, 0] } {
-        problems.push(
-            Error::failed(format!("this {product} is too old"))
-                .with_fix("use MySQL 8 or MariaDB 10.5, or later"),
-        );
-    }
+
     if server.variable("log_bin") != "ON" {
         let fix = format!(
             "put log_bin = binlog and binlog_format = ROW under [mysqld] in the server's options, then restart {product}"
         );
         problems.push(Error::failed("log_bin is OFF").with_fix(fix));
         return Ok(problems);
+    }
+    if let Some(problem) = unusable_binlog(|name| server.variable(name)) {
+        return Ok(vec![problem]);
     }
     for (name, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
         let found = server.variable(name);
@@ -150,18 +148,29 @@ pub fn settings(server: &mut Server, scope: &Scope) -> Result<Vec<Error>> {
             );
         }
     }
-    if !server.logs_what_it_replicates() {
-        // With no right to ask, it is taken for a primary.
-        let query = if is_mariadb { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
-        if server.sql.texts(query).is_ok_and(|primaries| !primaries.is_empty()) {
-            let fix = format!(
-                "connect to the primary; or put log_slave_updates in this server's options, then restart {product}"
-            );
-            problems
-                .push(Error::failed("this is a replica whose binlog lacks what it replicates").with_fix(fix));
-        }
+    if !server.logs_what_it_replicates() && server.is_replica()? {
+        let fix = format!(
+            "connect to the primary; or put log_slave_updates in this server's options, then restart {product}"
+        );
+        problems.push(Error::failed("this is a replica whose binlog lacks what it replicates").with_fix(fix));
     }
     Ok(problems)
+}
+
+/// Of MariaDB's other ways to log and to replicate.
+fn unusable_binlog<'a>(variable: impl Fn(&str) -> &'a str) -> Option<Error> {
+    let is_in_cluster = variable("wsrep_on") == "ON" && variable("wsrep_provider") != "none";
+    let (cause, change) = if variable("binlog_storage_engine").eq_ignore_ascii_case("innodb") {
+        (
+            "the binlog is kept in InnoDB, and Rowcast reads only plain files",
+            "take binlog_storage_engine out of",
+        )
+    } else if is_in_cluster && variable("log_slave_updates") == "OFF" {
+        ("this is a Galera node whose binlog lacks what the other nodes write", "put log_slave_updates in")
+    } else {
+        return None;
+    };
+    Some(Error::failed(cause).with_fix(format!("{change} the server's options, then restart it")))
 }
 
 fn advice(server: &Server) -> Vec<Finding> {
@@ -221,5 +230,24 @@ pub fn require(findings: Vec<Finding>) -> Result<Vec<Finding>> {
     match findings.iter().find(|finding| finding.level == Level::Problem) {
         Some(problem) => Err(problem.clone().into()),
         None => Ok(findings),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binlog_in_innodb_or_without_the_other_nodes_writes_is_refused() {
+        let fix = |set: &[(&str, &'static str)]| {
+            unusable_binlog(|name| set.iter().find(|(own, _)| *own == name).map_or("", |(_, value)| *value))?
+                .fix
+        };
+        let node = |provider, logs| {
+            fix(&[("wsrep_on", "ON"), ("wsrep_provider", provider), ("log_slave_updates", logs)])
+        };
+        assert!(fix(&[("binlog_storage_engine", "innodb")]).unwrap().contains("binlog_storage_engine"));
+        assert!(node("libgalera_smm.so", "OFF").unwrap().contains("log_slave_updates"));
+        assert_eq!([node("libgalera_smm.so", "ON"), node("none", "OFF"), fix(&[])], [None, None, None]);
     }
 }

@@ -12,6 +12,11 @@ const COLUMN_DENIED: u16 = 1143;
 pub const DENIED: [u16; 3] = [DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED];
 pub const MISSING: [u16; 2] = [UNKNOWN_TABLE, UNKNOWN_DATABASE];
 
+fn not_understood(name: &TableName) -> SqlError {
+    let cause = format!("the definition of {name} has a type or an attribute that Rowcast does not know");
+    Error::failed(cause).with_fix("exclude the table, or upgrade Rowcast").into()
+}
+
 impl Server {
     /// `None` if there is no such table. `known` may spare asking for labels.
     pub fn describe(
@@ -34,16 +39,14 @@ impl Server {
             _ => None,
         };
         let Some(Created::Defined(mut definition, storage)) = created else {
-            let error = Error::failed(format!(
-                "the definition of {name} has a type or an attribute that Rowcast does not know"
-            ));
-            return Err(error.with_fix("exclude the table, or upgrade Rowcast").into());
+            return Err(not_understood(name));
         };
         self.restore_labels(name, &mut definition, known)?;
         Ok(Some((definition, storage)))
     }
 
-    /// The server shows a character past U+FFFF in a label as `?`. Only a value has the real one.
+    /// The server shows a character past U+FFFF in a label as `?`, and MariaDB any binary byte past ASCII.
+    /// Only a value has the real one.
     fn restore_labels(
         &mut self,
         name: &TableName,
@@ -78,6 +81,9 @@ impl Server {
                 .into(),
                 false => error,
             })?;
+            if labels.iter().any(|label| label.contains(char::REPLACEMENT_CHARACTER)) {
+                return Err(not_understood(name));
+            }
         }
         Ok(())
     }

@@ -3,9 +3,10 @@
 use rowcast_model::{Filter, FilterLists, NameCase, Naming, TableName};
 use serde::{Deserialize, Serialize};
 
+use crate::store::catalog::is_own_name;
+
 /// They hold the accounts, so no filter lets them in.
 const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
-const OWN_PREFIX: &str = "repl$";
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
@@ -29,9 +30,7 @@ impl Scope {
     }
 
     pub fn covers(&self, name: &TableName) -> bool {
-        let is_own =
-            name.table.get(..OWN_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(OWN_PREFIX));
-        !is_own && self.touches(&name.schema) && self.filter.passes(name)
+        !is_own_name(&name.table) && self.touches(&name.schema) && self.filter.passes(name)
     }
 
     /// Whether any table of the database can be captured.

@@ -14,9 +14,6 @@ use crate::config::Config;
 use crate::wire::error::PRIVILEGE_NEEDED;
 use crate::wire::{Connection, SqlError, literal, quote_name, unexpected};
 
-const VARIABLES: &str = "'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', \
-    'lower_case_table_names', 'log_slave_updates', 'log_replica_updates', 'binlog_expire_logs_seconds', \
-    'binlog_order_commits', 'show_gipk_in_create_table_and_information_schema'";
 /// Capture waits for a table's lock in its only thread.
 pub const SHORT_WAITS: &str = "lock_wait_timeout = 1, sql_mode = 'ALLOW_INVALID_DATES'";
 
@@ -63,9 +60,8 @@ impl Server {
     pub fn connect(config: &Config, stop: &StopFlag) -> Result<Self> {
         let mut sql = Connection::open(config, stop)?;
         sql.execute(format!("SET {SHORT_WAITS}"))?;
-        let query = format!("SHOW GLOBAL VARIABLES WHERE variable_name IN ({VARIABLES})");
         let variables: HashMap<_, _> =
-            sql.all(query, |row| Ok((row.text(), row.text())))?.into_iter().collect();
+            sql.all("SHOW GLOBAL VARIABLES", |row| Ok((row.text(), row.text())))?.into_iter().collect();
         if variables.contains_key("show_gipk_in_create_table_and_information_schema") {
             sql.execute("SET show_gipk_in_create_table_and_information_schema = ON")?;
         }
@@ -102,6 +98,23 @@ impl Server {
 
     pub fn logs_what_it_replicates(&self) -> bool {
         self.variable("log_slave_updates") != "OFF" && self.variable("log_replica_updates") != "OFF"
+    }
+
+    pub fn is_replica(&mut self) -> Result<bool> {
+        let query = match self.is_mariadb() {
+            true => "SHOW ALL SLAVES STATUS",
+            false if self.sql.server.version < [8, 0, 22] => "SHOW SLAVE STATUS",
+            false => "SHOW REPLICA STATUS",
+        };
+        match self.sql.texts(query) {
+            // That takes a privilege which capture has no other use for.
+            Err(error) if error.is(&[PRIVILEGE_NEEDED]) && self.is_mariadb() => {
+                let signs = "SELECT variable_value > 0 OR (@@read_only NOT IN ('0', 'OFF') AND @@gtid_slave_pos <> '')
+                             FROM information_schema.global_status WHERE variable_name = 'SLAVES_RUNNING'";
+                Ok(self.sql.one(signs, |row| Ok(row.bytes() == b"1"))?)
+            }
+            primaries => Ok(!primaries?.is_empty()),
+        }
     }
 
     fn folds_names(&self) -> bool {

@@ -10,6 +10,7 @@ mod view;
 
 use std::time::{Duration, Instant};
 
+use data_encoding::HEXLOWER;
 use ring::digest::{SHA256, digest};
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
@@ -66,6 +67,8 @@ impl Link {
         };
         // Or a `TIMESTAMP` that we make would set itself. Older servers do not let a session choose.
         let _ = self.sql.execute("SET explicit_defaults_for_timestamp = 1");
+        // Or a table that we make with no key would get one. Few accounts may choose, and only on MySQL.
+        let _ = self.sql.execute("SET sql_generate_invisible_primary_key = @@sql_generate_invisible_primary_key AND @@sql_require_primary_key");
         let wait = self.lock_wait_seconds();
         self.run(&format!(
             "SET autocommit = 0, unique_checks = 1, lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}, {lists};
@@ -82,15 +85,11 @@ impl Link {
     }
 
     pub fn run(&mut self, sql: &str) -> Result<()> {
-        Ok(self.sql.execute(sql).map(drop)?)
+        Ok(self.sql.execute(sql)?)
     }
 
     pub fn number(&mut self, sql: &str) -> Result<i64> {
         Ok(self.sql.one(sql, |row| row.number())?)
-    }
-
-    pub fn has_rows(&mut self, table: &str) -> Result<bool, SqlError> {
-        self.patiently(|link| Ok(!link.sql.texts(format!("SELECT 1 FROM {table} LIMIT 1"))?.is_empty()))
     }
 
     /// For statements whose time grows with the table.
@@ -120,10 +119,15 @@ impl Link {
         Ok(restored?)
     }
 
+    /// Quoted. Locks belong to the whole server, and their names are short.
+    fn lock_name(&self, purpose: &str) -> String {
+        format!("'rowcast {}'", fingerprint(&format!("{}\0{purpose}", self.database)))
+    }
+
     /// Ends the session that has the lock, which a frozen instance of a cluster may have left.
     pub fn end_holder(&mut self, purpose: &str) -> Result<()> {
-        let name = fingerprint(&format!("{}\0{purpose}", self.database));
-        let holder = self.number(&format!("SELECT coalesce(IS_USED_LOCK('rowcast {name}'), 0)"))?;
+        let holder =
+            self.number(&format!("SELECT coalesce(IS_USED_LOCK({}), 0)", self.lock_name(purpose)))?;
         if holder != 0 {
             // It may have just ended. If it has not, the wait for the lock says so.
             let _ = self.sql.execute(format!("KILL {holder}"));
@@ -133,8 +137,8 @@ impl Link {
 
     /// Keeps out other Rowcast processes until `unlock`, or the end of the connection. DDL does not end it.
     pub fn lock(&mut self, purpose: &str, patience: Duration) -> Result<()> {
-        let (name, started) = (fingerprint(&format!("{}\0{purpose}", self.database)), Instant::now());
-        while self.number(&format!("SELECT coalesce(GET_LOCK('rowcast {name}', 0.5), 0)"))? == 0 {
+        let (name, started) = (self.lock_name(purpose), Instant::now());
+        while self.number(&format!("SELECT coalesce(GET_LOCK({name}, 0.5), 0)"))? == 0 {
             if started.elapsed() > patience {
                 let cause = format!("another Rowcast process is at work on {}", Self::name(&self.config));
                 return Err(Error::new(ErrorKind::Busy, cause).with_fix("let it finish, or stop it"));
@@ -153,7 +157,7 @@ impl Link {
         if !self.flushes_at_commit {
             match self.sql.execute("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS") {
                 Err(failure) if failure.is(&[crate::wire::error::PRIVILEGE_NEEDED]) => {}
-                outcome => drop(outcome?),
+                outcome => outcome?,
             }
         }
         Ok(())
@@ -194,7 +198,7 @@ pub fn refusal(reason: String) -> SqlError {
 
 /// For names, and for telling whether a definition has changed. 32 hex digits.
 pub fn fingerprint(text: &str) -> String {
-    digest(&SHA256, text.as_bytes()).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..16])
 }
 
 pub fn joined(parts: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {

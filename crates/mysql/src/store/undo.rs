@@ -67,9 +67,10 @@ impl Link {
 
     /// Whether the table has rows, if it is there.
     pub fn probe(&mut self, table: &str) -> Result<Option<bool>> {
-        match self.has_rows(&quote_name(table)) {
+        let query = format!("SELECT 1 FROM {} LIMIT 1", quote_name(table));
+        match self.patiently(|link| link.sql.texts(query)) {
             Err(failure) if failure.is(&[UNKNOWN_TABLE]) => Ok(None),
-            outcome => Ok(Some(outcome?)),
+            rows => Ok(Some(!rows?.is_empty())),
         }
     }
 }

@@ -14,6 +14,7 @@ pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
 pub const DEADLOCK: u16 = 1213;
 pub const PRIVILEGE_NEEDED: u16 = 1227;
 const BARRED_BY_OPTION: u16 = 1290;
+const UNKNOWN_COMMAND: u16 = 1047;
 pub const DEFINITION_CHANGED: u16 = 1412;
 
 const NAME_THE_PRIMARY: &str = "name the primary in the URL, or list all hosts";
@@ -40,6 +41,8 @@ impl SqlError {
             BARRED_BY_OPTION if cause.contains("read-only") => {
                 (ErrorKind::Unreachable, Some(NAME_THE_PRIMARY))
             }
+            // A Galera node that is joining, or cut off from the others.
+            UNKNOWN_COMMAND if cause.contains("WSREP") => (ErrorKind::Unreachable, None),
             _ => meaning(code, &state),
         };
         Self { code, state, error: Error { kind, cause, fix: fix.map(String::from) } }
@@ -77,11 +80,15 @@ fn meaning(code: u16, state: &str) -> (ErrorKind, Option<&'static str>) {
         1419 => (Failed, Some("as an administrator, SET GLOBAL log_bin_trust_function_creators = 1")),
         1153 | 1301 => (Limit, Some(RAISE_PACKET)),
         1040 | 1203 | 1226 => (Unreachable, Some("close other connections, or raise max_connections")),
-        // Out of disk, memory or threads; shutting down; killed; idle for too long.
-        1021 | 1037 | 1038 | 1041 | 1114 | 1135 | 1053 | 1927 | 4031 => (Unreachable, None),
+        // InnoDB is read-only.
+        1836 | 1874 => (Unreachable, Some(NAME_THE_PRIMARY)),
+        // Out of disk, memory, threads or undo slots.
+        1021 | 1037 | 1038 | 1041 | 1114 | 1135 | 1637 => (Unreachable, None),
+        // Shutting down, offline or not yet available; killed; idle for too long.
+        1053 | 3032 | 3168 | 1927 | 3169 | 4031 => (Unreachable, None),
         // Besides locks: a row or table changed since the snapshot, and a statement that was interrupted.
         LOCK_WAIT_TIMEOUT | DEADLOCK | DEFINITION_CHANGED | 1020 | 1317 | 1969 | 3024 | 3572 => (Busy, None),
-        1043 | 1047 | 1251 => (Failed, None),
+        1043 | UNKNOWN_COMMAND | 1251 => (Failed, None),
         _ if state.starts_with("08") => (Unreachable, None),
         _ if state.starts_with("40") => (Busy, None),
         _ => (Failed, None),
@@ -104,4 +111,22 @@ impl From<SqlError> for Error {
 pub fn unexpected(what: &str) -> Error {
     Error::failed(format!("the server sent {what} that Rowcast cannot understand"))
         .with_fix("connect to MySQL 8 or MariaDB 10.5 or later directly, with no proxy between")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_is_out_of_service_for_now_is_tried_again() {
+        let kind = |code: u16, rest: &str| {
+            SqlError::parse(&[&[0xff][..], &code.to_le_bytes(), rest.as_bytes()].concat()).error.kind
+        };
+        for (code, rest) in
+            [(3032, "#HY000offline"), (1836, "#HY000read-only"), (1047, "#08S01WSREP is not ready")]
+        {
+            assert_eq!(kind(code, rest), ErrorKind::Unreachable, "{code}");
+        }
+        assert_eq!(kind(1047, "#08S01Unknown command"), ErrorKind::Failed);
+    }
 }

@@ -42,7 +42,6 @@ const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', \
     wait_timeout = 2147483, net_write_timeout = 3600";
 
 struct Greeting {
-    connection_id: u32,
     capabilities: u32,
     nonce: Vec<u8>,
     plugin: String,
@@ -98,7 +97,7 @@ impl Connection {
                 Handshake::Lost(error) => return Err(unreachable(error).into()),
             }
         }
-        connection.server.connection_id = greeting.connection_id;
+
         connection.log_in(config, greeting, &head, uses_tls || is_local)?;
         connection.patience = config.timeouts.answer;
         connection.learn_server()?;
@@ -169,7 +168,7 @@ impl Connection {
         } else {
             "max_execution_time = 0, information_schema_stats_expiry = 0"
         };
-        self.execute(format!("{SETTINGS}, {own}")).map(drop)
+        self.execute(format!("{SETTINGS}, {own}"))
     }
 }
 
@@ -191,7 +190,7 @@ impl Greeting {
     fn parse(mut packet: &[u8]) -> Option<Self> {
         packet.take_u8().filter(|protocol| *protocol == 10)?;
         let _version = packet.take_terminated()?;
-        let connection_id = packet.take_u32()?;
+        let _connection_id = packet.take_u32()?;
         let nonce_start = &packet.take_bytes(9)?[..8];
         let low = packet.take_u16()?;
         let _charset_and_status = packet.take_bytes(3)?;
@@ -199,6 +198,6 @@ impl Greeting {
         let nonce_bytes = usize::from(packet.take_bytes(11)?[0]);
         let nonce_end = &packet.take_bytes(nonce_bytes.max(NONCE_BYTES + 1) - 8)?[..NONCE_BYTES - 8];
         let plugin = String::from_utf8_lossy(packet.take_terminated().unwrap_or(packet)).into_owned();
-        Some(Self { connection_id, capabilities, nonce: [nonce_start, nonce_end].concat(), plugin })
+        Some(Self { capabilities, nonce: [nonce_start, nonce_end].concat(), plugin })
     }
 }

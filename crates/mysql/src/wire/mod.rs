@@ -42,8 +42,7 @@ pub struct Connection {
 pub struct Server {
     pub is_mariadb: bool,
     pub version: [u32; 3],
-    /// Our `CONNECTION_ID()`.
-    pub connection_id: u32,
+
     /// `max_allowed_packet`: the largest statement, and the largest value that one can compute.
     pub largest_packet: usize,
 }

@@ -10,22 +10,11 @@ const QUERY: u8 = 0x03;
 const NULL: u8 = 0xfb;
 const MORE_RESULTS: u16 = 0x0008;
 
-/// What the statements of a query did, added up.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Done {
-    /// For an `UPDATE`, the rows that it found, changed or not.
-    pub rows: u64,
-    /// Notes count too.
-    pub warnings: u64,
-    /// The first value that the last statement gave an `AUTO_INCREMENT` column.
-    pub insert_id: u64,
-}
-
 /// How far the answer to the last query is read.
 #[derive(Default)]
 pub(super) struct Answer {
     next: Expected,
-    done: Done,
+
     counts: Vec<u64>,
 }
 
@@ -85,7 +74,7 @@ impl<'a> Fields<'a> {
 }
 
 impl Connection {
-    pub fn execute(&mut self, sql: impl AsRef<[u8]>) -> Result<Done, SqlError> {
+    pub fn execute(&mut self, sql: impl AsRef<[u8]>) -> Result<(), SqlError> {
         self.for_each_row(sql, |_| Ok(()))
     }
 
@@ -94,12 +83,12 @@ impl Connection {
         &mut self,
         sql: impl AsRef<[u8]>,
         mut visit: impl FnMut(Fields<'_>) -> Result<()>,
-    ) -> Result<Done, SqlError> {
+    ) -> Result<(), SqlError> {
         self.start_query(sql)?;
         while let Some(fields) = self.next_row()? {
             visit(fields)?;
         }
-        Ok(self.answer.done)
+        Ok(())
     }
 
     pub fn all<T>(
@@ -143,7 +132,7 @@ impl Connection {
         Ok(())
     }
 
-    /// `Done::rows` of each statement of the last query that gave no rows.
+    /// For each statement of the last query that gave no rows, those that it found, changed or not.
     pub fn counts(&self) -> &[u64] {
         &self.answer.counts
     }
@@ -181,21 +170,19 @@ impl Connection {
 
 impl Answer {
     fn end_rows(&mut self, mut packet: &[u8]) -> Result<()> {
-        let (warnings, status) = (packet.take_u16(), packet.take_u16());
-        self.end(status, warnings)
+        let _warnings = packet.take_u16();
+        self.end(packet.take_u16())
     }
 
     fn end_statement(&mut self, mut packet: &[u8]) -> Result<()> {
-        let rows = packet.take_packed().unwrap_or(0);
-        self.counts.push(rows);
-        self.done.rows = self.done.rows.saturating_add(rows);
-        self.done.insert_id = packet.take_packed().unwrap_or(0);
-        self.end(packet.take_u16(), packet.take_u16())
+        self.counts.push(packet.take_packed().unwrap_or(0));
+        let _insert_id = packet.take_packed();
+        self.end(packet.take_u16())
     }
 
-    fn end(&mut self, status: Option<u16>, warnings: Option<u16>) -> Result<()> {
-        let (status, warnings) = status.zip(warnings).ok_or_else(|| unexpected("the end of an answer"))?;
-        self.done.warnings += u64::from(warnings);
+    fn end(&mut self, status: Option<u16>) -> Result<()> {
+        let status = status.ok_or_else(|| unexpected("the end of an answer"))?;
+
         self.next = if status & MORE_RESULTS == 0 { Expected::Nothing } else { Expected::Result };
         Ok(())
     }

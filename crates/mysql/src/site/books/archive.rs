@@ -1,10 +1,10 @@
 //! The archives of a journal and its ledger, here or in a separate database.
 
 use rowcast_model::{Result, UnixMicros};
-use rowcast_sites::engine::{Archived, LedgerRow};
+use rowcast_sites::engine::Archived;
 use rowcast_sites::{Journal, SiteId};
 
-use super::journal::{self, delete_by_id, push_change, read_change};
+use super::journal::{self, delete_by_id, push_change, read_change, read_entry};
 use super::{CHANGE_COLUMNS, LEDGER_DEFINITION, Names, change_definition, time_literal};
 use crate::store::{Frame, Link};
 
@@ -18,11 +18,10 @@ pub fn read(link: &mut Link, journal: &Journal, limit: usize) -> Result<Archived
     )?;
     // Other engines have no NUL in text.
     changes.iter_mut().for_each(|change| change.replid = change.replid.replace('\0', "\u{fffd}"));
-    let ledger = link
-        .sql
-        .all(format!("SELECT ID, REPLGRPID, DTYPE FROM {old_ledger} ORDER BY ID LIMIT {limit}"), |row| {
-            Ok(LedgerRow { id: row.number()?, destination: SiteId(row.number()?), dtype: row.number()? })
-        })?;
+    let ledger = link.sql.all(
+        format!("SELECT ID, REPLGRPID, DTYPE FROM {old_ledger} ORDER BY ID LIMIT {limit}"),
+        read_entry,
+    )?;
     Ok(Archived { changes, ledger })
 }
 

@@ -66,5 +66,5 @@ pub fn scan(
             detail: row.bytes().into(),
         })
     };
-    Ok(link.patiently(|link| link.sql.for_each_row(query, read)).map(drop)?)
+    Ok(link.patiently(|link| link.sql.for_each_row(query, read))?)
 }

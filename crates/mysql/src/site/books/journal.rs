@@ -5,7 +5,7 @@
 //! a scan would wait for the application's new rows, or lock the gap that they go into.
 
 use rowcast_model::{Result, UnixMicros};
-use rowcast_sites::engine::{JournalRow, Operation, RelayedChange, Settlement};
+use rowcast_sites::engine::{JournalRow, LedgerRow, Operation, RelayedChange, Settlement};
 use rowcast_sites::{Cut, Journal, SiteId, Table};
 
 use super::{MODIFIED, time_literal};
@@ -70,6 +70,11 @@ pub fn read_change(row: &mut Fields<'_>) -> Result<JournalRow> {
         from: site_in(row).unwrap_or(SiteId::NOWHERE),
         address: site_in(row),
     })
+}
+
+/// Reads a ledger's `ID`, `REPLGRPID` and `DTYPE`.
+pub fn read_entry(row: &mut Fields<'_>) -> Result<LedgerRow> {
+    Ok(LedgerRow { id: row.number()?, destination: SiteId(row.number()?), dtype: row.number()? })
 }
 
 /// All columns but `ID`.

@@ -1,10 +1,10 @@
 //! Searches of the journals and the conflicts, for people.
 
 use rowcast_model::Result;
+use rowcast_sites::Journal;
 use rowcast_sites::engine::{ChangeQuery, JournalRow, LedgerRow, Lookup, Shelf};
-use rowcast_sites::{Journal, SiteId};
 
-use super::journal::{read_change, selected};
+use super::journal::{read_change, read_entry, selected};
 use super::{CONFLICTS, Names};
 use crate::site::MysqlSite;
 use crate::wire::literal;
@@ -42,9 +42,7 @@ impl Lookup for MysqlSite {
             "SELECT ID, REPLGRPID, DTYPE FROM {} WHERE {condition}",
             shelf.choose(ledger, old_ledger)
         );
-        Ok(self.link.sql.all(query, |row| {
-            Ok(LedgerRow { id: row.number()?, destination: SiteId(row.number()?), dtype: row.number()? })
-        })?)
+        Ok(self.link.sql.all(query, read_entry)?)
     }
 
     fn newest_conflicts(&mut self, status: &str, before: i64, limit: usize) -> Result<Vec<i64>> {

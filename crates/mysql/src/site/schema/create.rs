@@ -1,5 +1,6 @@
 //! Makes the tables that a site lacks.
 
+use data_encoding::HEXLOWER;
 use rowcast_capture::Finding;
 use rowcast_model::{Error, ErrorKind, Result};
 use rowcast_sites::{
@@ -228,7 +229,7 @@ fn default_sql(default: &ColumnDefault, kind: ColumnType, made_type: &str) -> St
         }
         (ColumnDefault::Constant(Value::Text(text)), _) => literal(text),
         (ColumnDefault::Constant(Value::Binary(bytes) | Value::RawText(bytes)), _) => {
-            format!("x'{}'", joined(bytes.iter().map(|byte| format!("{byte:02x}")), ""))
+            format!("x'{}'", HEXLOWER.encode(bytes))
         }
     };
     // MySQL takes only an expression for these.

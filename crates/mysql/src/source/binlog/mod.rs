@@ -60,6 +60,8 @@ pub enum RowChange {
 pub enum Kind {
     Rotate,
     FormatDescription,
+    /// In an encrypted binlog of MariaDB's it follows the format description, and is sent wherever that is.
+    StartEncryption,
     Heartbeat,
     MysqlGtid {
         is_tagged: bool,
@@ -110,11 +112,12 @@ impl Kind {
             39 => Self::Rows { change: RowChange::PartialUpdate, has_extra: true, is_compressed: false },
             40 => Self::Payload,
             162 => Self::MariadbGtid,
+            164 => Self::StartEncryption,
             166..=168 => rows(166, false, true),
             169..=171 => rows(169, true, true),
             // A shutdown, what comes before a statement, a statement's text beside its rows, lists of GTIDs,
-            // checkpoints, encryption, and the membership of a group.
-            3 | 5 | 9 | 11 | 13 | 14 | 17 | 28 | 29 | 35..=37 | 160 | 161 | 163 | 164 => Self::Idle,
+            // checkpoints, and the membership of a group.
+            3 | 5 | 9 | 11 | 13 | 14 | 17 | 28 | 29 | 35..=37 | 160 | 161 | 163 => Self::Idle,
             _ if flags & IGNORABLE != 0 => Self::Idle,
             _ => Self::Unknown(code),
         }
@@ -191,8 +194,8 @@ impl<'a> Event<'a> {
     /// The offset after it, from one at or shortly before it. A file may be larger than 4 GiB.
     #[inline]
     pub fn end_after(&self, offset: u64) -> u64 {
-        let is_in_file =
-            !self.is_artificial() && !matches!(self.kind, Kind::FormatDescription | Kind::Heartbeat);
+        let is_in_file = !self.is_artificial()
+            && !matches!(self.kind, Kind::FormatDescription | Kind::StartEncryption | Kind::Heartbeat);
         let counted = offset + if is_in_file { u64::from(self.bytes) } else { 0 };
         // The server does not send every event.
         match self.end.wrapping_sub(counted as u32) {

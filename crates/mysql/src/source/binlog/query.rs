@@ -1,5 +1,6 @@
 use std::borrow::Cow;
-use std::fmt::Write;
+
+use data_encoding::HEXLOWER;
 
 use super::inflate;
 use crate::wire::Input;
@@ -59,7 +60,7 @@ pub fn prepared_name(mut body: &[u8]) -> Option<(bool, String)> {
     let (commits, format) = (body.take_u8()? != 0, body.take_u32()? as i32);
     let mut name = String::new();
     for length in [body.take_u32()?, body.take_u32()?] {
-        body.take_bytes(length as usize)?.iter().try_for_each(|byte| write!(name, "{byte:02x}")).ok()?;
+        HEXLOWER.encode_append(body.take_bytes(length as usize)?, &mut name);
         name.push(',');
     }
     Some((commits, format!("{name}{format}")))

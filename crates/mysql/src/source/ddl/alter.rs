@@ -152,12 +152,13 @@ impl Plan {
                 self.keys.push(keys::parse(item, &name.schema)?);
                 continue;
             }
-            let written = column::parse(item, &name.schema)?;
+            let mut written = column::parse(item, &name.schema)?;
             let is_it =
                 |(_, other): &(_, WrittenColumn)| is_same_name(&other.column.name, &written.column.name);
             if !(may_exist
                 && (old.position(&written.column.name).is_some() || self.written.iter().any(is_it)))
             {
+                self.keys.extend(written.foreign_key.take().map(Key::Foreign));
                 self.written.push((None, written));
             }
         }
@@ -230,6 +231,7 @@ impl Plan {
                 usize::from(context.is_mariadb && written.is_unique && keys::needs_hash(&written.column));
             self.keys.extend(written.foreign_key.map(Key::Foreign));
         }
+        let mut foreign_keys = Vec::new();
         for key in self.keys {
             match key {
                 Key::Primary(parts) => new.key = parts.into_iter().map(|part| part.column).collect(),
@@ -237,10 +239,11 @@ impl Plan {
                     new.hash_columns +=
                         usize::from(context.is_mariadb && keys::is_hash(&new, &parts, uses_hash))
                 }
-                Key::Foreign(key) => keys::add_foreign_key(&mut new, name, key),
+                Key::Foreign(key) => foreign_keys.push(key),
                 Key::Other => {}
             }
         }
+        new.cascades.extend(keys::named(foreign_keys, name, &old.cascades));
         new.settle_key()?;
         let is_rekeyed = new.key != kept_key || kept_key.len() != old.key.len();
         let rewrite = self.rewrite.or_else(|| is_rekeyed.then(|| "its key changed".into()));

@@ -154,7 +154,10 @@ fn attribute(tokens: &mut Tokens<'_>, parsed: &mut WrittenColumn, database: &str
             }
         }
         "references" => {
-            parsed.foreign_key = Some(keys::references(tokens, None, vec![column.name.clone()], database)?)
+            let key = keys::references(tokens, None, vec![column.name.clone()], database)?;
+            // Before version 9, MySQL reads this and makes no key.
+            parsed.foreign_key =
+                (tokens.context.is_mariadb || tokens.context.version >= 90_000).then_some(key);
         }
         "first" => parsed.place = Some(Place::First),
         "after" => parsed.place = Some(Place::After(tokens.name()?)),
@@ -180,6 +183,11 @@ pub fn default(tokens: &mut Tokens<'_>, data_type: &DataType) -> Option<Option<C
     }
     if tokens.eat("NULL") {
         return Some(None);
+    }
+    // MariaDB allows a variable.
+    if tokens.eat_symbol('@') {
+        tokens.eat_symbol('@');
+        return tokens.table_name().and(computed);
     }
     if tokens.eat_any(&["NEXT VALUE FOR", "PREVIOUS VALUE FOR"]) {
         return tokens.table_name().and(computed);

@@ -5,8 +5,8 @@ use rowcast_model::TableName;
 use super::Tokens;
 use super::column::{self, CHARSET_KEYWORDS, charset_of_collation, usual_charset_name};
 use super::keys::{self, Key};
-use crate::site::OWN_COMMENT;
 use crate::source::schema::{Definition, Oddity};
+use crate::store::OWN_COMMENT;
 
 pub enum Created {
     Defined(Definition, Storage),
@@ -73,7 +73,7 @@ pub fn create(mut tokens: Tokens<'_>, name: &TableName, database_charset: Option
         }
     }
     definition.charset = charset.filter(|name| name != "default").or(database_charset.map(String::from))?;
-    let mut unique_keys = Vec::new();
+    let (mut unique_keys, mut foreign_keys) = (Vec::new(), Vec::new());
     for item in items.split() {
         if keys::is_next(&item) {
             match keys::parse(item, &name.schema)? {
@@ -82,7 +82,7 @@ pub fn create(mut tokens: Tokens<'_>, name: &TableName, database_charset: Option
                     definition.key = parts.into_iter().map(|part| part.column).collect();
                 }
                 Key::Unique { parts, uses_hash } => unique_keys.push((parts, uses_hash)),
-                Key::Foreign(key) => keys::add_foreign_key(&mut definition, name, key),
+                Key::Foreign(key) => foreign_keys.push(key),
                 Key::Other => {}
             }
             continue;
@@ -94,9 +94,10 @@ pub fn create(mut tokens: Tokens<'_>, name: &TableName, database_charset: Option
         }
         definition.oddity = definition.oddity.or(written.is_versioned.then_some(Oddity::SystemVersioned));
         definition.hash_columns += usize::from(written.is_unique && keys::needs_hash(&column));
-        written.foreign_key.into_iter().for_each(|key| keys::add_foreign_key(&mut definition, name, key));
+        foreign_keys.extend(written.foreign_key);
         definition.columns.push(column);
     }
+    definition.cascades = keys::named(foreign_keys, name, &[]);
     let hashes =
         unique_keys.iter().filter(|(parts, uses_hash)| keys::is_hash(&definition, parts, *uses_hash));
     let has_hashes = tokens.context.is_mariadb && !["memory", "heap"].contains(&storage.engine.as_str());

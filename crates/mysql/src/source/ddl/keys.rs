@@ -117,15 +117,16 @@ pub fn references(
     }
 }
 
-/// Names it as InnoDB would.
-pub fn add_foreign_key(definition: &mut Definition, table: &TableName, mut key: ForeignKey) {
-    if key.name.is_empty() {
-        let stem = format!("{}_ibfk_", table.table);
-        let number = |other: &Cascade| other.name.strip_prefix(&stem)?.parse::<u32>().ok();
-        let last = definition.cascades.iter().filter_map(number).max().unwrap_or(0);
-        key.name = format!("{stem}{}", last.saturating_add(1));
+/// Names those of one statement as InnoDB does: it counts on from the table's keys before the statement, even from
+/// one that the statement drops. With a wrong name, a later `DROP` would make us forget another key's cascade.
+pub fn named(mut keys: Vec<ForeignKey>, table: &TableName, before: &[Cascade]) -> Vec<Cascade> {
+    let stem = format!("{}_ibfk_", table.table);
+    let number = |other: &Cascade| other.name.strip_prefix(&stem)?.parse::<u32>().ok();
+    let last = u64::from(before.iter().filter_map(number).max().unwrap_or(0));
+    for (key, number) in keys.iter_mut().filter(|key| key.name.is_empty()).zip(last + 1..) {
+        key.name = format!("{stem}{number}");
     }
-    definition.cascades.push(key);
+    keys
 }
 
 /// Whether MariaDB can make a unique key of the whole column only with a hash.

@@ -59,6 +59,8 @@ pub enum Statement<'a> {
     DropTables(Vec<TableName>),
     RenameTables(Vec<(TableName, TableName)>),
     Truncate(TableName),
+    /// `DELETE` with no condition.
+    DeleteAll(TableName),
     /// `verb` is `CREATE`, `ALTER` or `DROP`.
     Database {
         verb: &'static str,
@@ -101,7 +103,14 @@ fn read(mut tokens: Tokens<'_>) -> Option<Statement<'_>> {
     if tokens.is_at_end() || (tokens.sees_any(&IDLE_OPENINGS) && !is_run) {
         return Some(Statement::Idle);
     }
+    if tokens.eat("INSERT INTO") {
+        return is_of_rds(&tokens.table_name()?).then_some(Statement::Idle);
+    }
     Some(match tokens.keyword()?.as_str() {
+        "delete" if tokens.eat("FROM") => match tokens.table_name()? {
+            table if is_of_rds(&table) => Statement::Idle,
+            table => tokens.is_at_end().then_some(Statement::DeleteAll(table))?,
+        },
         "begin" if tokens.is_at_end() => Statement::Begin,
         "commit" => Statement::Commit,
         "rollback" if tokens.eat_any(&["TO SAVEPOINT", "TO"]) => {
@@ -131,6 +140,11 @@ fn read(mut tokens: Tokens<'_>) -> Option<Statement<'_>> {
         "drop" => definition(tokens, "DROP")?,
         _ => Statement::Other,
     })
+}
+
+/// Amazon RDS logs its own housekeeping as statements, whatever `binlog_format` is.
+fn is_of_rds(name: &TableName) -> bool {
+    name.schema == "mysql" && name.table.starts_with("rds_")
 }
 
 /// From `X'67',X'',1` to `67,,1`.

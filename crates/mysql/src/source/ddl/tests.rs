@@ -51,8 +51,25 @@ fn what_is_not_known_is_never_passed_over() {
         "SET STATEMENT a = 1 FOR DELETE FROM t",
         "/*!50000 DELETE FROM t */",
         "DO f()",
+        "DELETE FROM d.t WHERE id = 1",
+        "INSERT INTO d.rds_t VALUES (1)",
     ] {
         assert!(with_statement(sql, |statement| matches!(statement, Statement::Other)), "{sql}");
+    }
+}
+
+#[test]
+fn a_versioned_comment_counts_only_where_the_server_runs_it() {
+    for (opening, is_run) in [
+        ("!", true),
+        ("!50100", true),
+        ("!50700", false),
+        ("M!100000", true),
+        ("M!110000", false),
+        ("", false),
+    ] {
+        let altered = altered(&format!("ALTER TABLE t ADD x int /*{opening} , ADD y int */")).unwrap();
+        assert_eq!(altered.definition.position("y").is_some(), is_run, "{opening}");
     }
 }
 

@@ -18,14 +18,14 @@ impl Token {
 }
 
 impl<'a> Tokens<'a> {
-    /// Splits as much of a statement as is worth reading: of one that changes rows, the first word.
+    /// Splits as much of a statement as is worth reading: of one that changes rows, just past its table's name.
     pub fn lex(sql: &str, context: Context<'_>) -> Vec<Token> {
         let mut lexer = Lexer::new(sql, context);
         let mut tokens = Vec::from_iter(lexer.next());
-        if !["INSERT", "REPLACE", "UPDATE", "DELETE"].iter().any(|word| tokens.iter().any(|own| own.is(word)))
-        {
-            tokens.extend(lexer);
-        }
+        let changes_rows = ["INSERT", "REPLACE", "UPDATE", "DELETE"]
+            .iter()
+            .any(|word| tokens.iter().any(|own| own.is(word)));
+        tokens.extend(lexer.take(if changes_rows { 5 } else { usize::MAX }));
         tokens.pop_if(|last| *last == Token::Symbol(';'));
         tokens
     }

@@ -168,7 +168,9 @@ impl Decoder {
                 self.group = Some(Group::new(opening, start, capture.writer.begin(), is_wanted));
                 Ok(())
             }
-            Kind::Idle | Kind::Heartbeat | Kind::Rotate | Kind::FormatDescription => Ok(()),
+            Kind::Idle | Kind::Heartbeat | Kind::Rotate | Kind::FormatDescription | Kind::StartEncryption => {
+                Ok(())
+            }
             // Reading may begin with the last event of a group.
             _ if self.is_replaying && self.group.is_none() => Ok(()),
             Kind::TableMap => self.map_table(capture, event.body),

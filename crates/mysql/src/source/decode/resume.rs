@@ -149,3 +149,17 @@ impl Decoder {
         ))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_past_four_gibibytes_is_reached_from_the_start_of_its_file() {
+        for (offset, first) in [((1 << 32) - 1, (1 << 32) - 1), (1 << 32, FILE_START)] {
+            let place = Place { file: 7, offset };
+            let resume = Resume::new(Anchor::new("1", "binlog", place), place, Gtids::default(), false);
+            assert_eq!(resume.first_needed(), Some(Place { file: 7, offset: first }));
+        }
+    }
+}

@@ -81,8 +81,10 @@ impl ColumnDefinition {
 
     /// Whether it has a label that, in the server's description, may be short of a character.
     pub fn may_have_lost_labels(&self) -> bool {
-        matches!(self.charset.as_deref(), Some("utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030"))
-            && self.data_type.labels().is_some_and(|labels| labels.iter().any(|label| label.contains('?')))
+        matches!(
+            self.charset.as_deref(),
+            Some("utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030" | "binary")
+        ) && self.data_type.labels().is_some_and(|labels| labels.iter().any(|label| label.contains('?')))
     }
 
     /// Whether a value in the binlog means the same under both.

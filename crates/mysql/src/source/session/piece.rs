@@ -1,5 +1,6 @@
 //! The query for one piece of a snapshot.
 
+use data_encoding::HEXLOWER;
 use rowcast_capture::SnapshotJob;
 use rowcast_log::{Shape, Transaction};
 use rowcast_model::{Error, Result, RowWriter, TableName, Value};
@@ -59,7 +60,7 @@ fn can_be_paged(column: &ColumnDefinition) -> bool {
 }
 
 fn key_literal(column: &ColumnDefinition, value: &[u8]) -> String {
-    let hex = || String::from_iter(value.iter().map(|byte| format!("{byte:02x}")));
+    let hex = || HEXLOWER.encode(value);
     let is_number = value.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
     match (&column.charset, &column.data_type) {
         (Some(charset), _) => format!("_{charset} x'{}'", hex()),

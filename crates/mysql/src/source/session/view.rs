@@ -100,7 +100,7 @@ impl View {
 }
 
 pub fn close(connection: &mut Connection) -> Result<(), SqlError> {
-    connection.execute("ROLLBACK; UNLOCK TABLES").map(drop)
+    connection.execute("ROLLBACK; UNLOCK TABLES")
 }
 
 fn told_place(reader: &mut Connection) -> Result<Place, SqlError> {

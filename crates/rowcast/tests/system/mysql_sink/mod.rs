@@ -69,10 +69,14 @@ fn a_table_of_the_users_neither_merges_keys_nor_fires_triggers() {
 #[test]
 fn a_database_of_the_same_name_on_another_server_with_the_same_id_is_not_the_source() {
     let from = MysqlDatabase::shared();
-    let to = MysqlDatabase { server: MysqlServer::start(&[]), name: from.name.clone() };
+    // Nor may a table with no key get one there, as it would by MySQL's option.
+    let to = MysqlDatabase {
+        server: MysqlServer::start(&["--loose-sql-generate-invisible-primary-key=ON"]),
+        name: from.name.clone(),
+    };
     to.server.root_session().run(&format!("CREATE DATABASE {}", to.name));
     Pair::of(SiteDb::in_mysql(from), SiteDb::in_mysql(to))
-        .follow("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+        .follow("CREATE TABLE t (id int); INSERT INTO t VALUES (1)");
 }
 
 #[test]

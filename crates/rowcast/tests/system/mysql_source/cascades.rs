@@ -37,3 +37,25 @@ fn a_table_that_a_change_may_have_cascaded_to_gets_a_snapshot() {
     let check = rowcast(["check", &db.url(), "--tables", "c"]).run().succeeded().stdout();
     assert!(check.contains("b not captured, those changes are missed"), "{check}");
 }
+
+#[test]
+fn foreign_keys_with_no_name_are_numbered_as_the_server_does() {
+    let db = MysqlDatabase::shared();
+    let mut consumer = Consumer::start(&db);
+    consumer.follow_without_snapshot(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE q LIKE p; INSERT INTO p VALUES (1); INSERT INTO q VALUES (1);
+         CREATE TABLE c (p int, q int, FOREIGN KEY (p) REFERENCES p (id));
+         ALTER TABLE c DROP FOREIGN KEY c_ibfk_1, ADD FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE;
+         ALTER TABLE c ADD FOREIGN KEY (q) REFERENCES q (id) ON DELETE CASCADE; ALTER TABLE c DROP FOREIGN KEY c_ibfk_2;
+         CREATE TABLE d (p int REFERENCES p (id), other int, q int, FOREIGN KEY (other) REFERENCES p (id),
+             FOREIGN KEY (q) REFERENCES q (id) ON DELETE CASCADE);
+         ALTER TABLE d DROP FOREIGN KEY d_ibfk_2;
+         INSERT INTO c VALUES (1, 1); INSERT INTO d VALUES (NULL, NULL, 1); DELETE FROM p",
+    );
+    // On MySQL 8 the first key of `d` is none, so the one that was dropped is its last.
+    let expected = db.column(
+        "SELECT table_name FROM information_schema.referential_constraints
+         WHERE constraint_schema = database() AND delete_rule = 'CASCADE' ORDER BY 1",
+    );
+    assert_eq!(snapshotted(&consumer.follow("DELETE FROM q")), expected);
+}

@@ -10,11 +10,13 @@ use crate::support::process::{Output, rowcast};
 use crate::support::replay::Replay;
 
 /// A database on the server for tests that would disturb others, which take turns. That server folds names to
-/// lower case, and has GTIDs only if it cannot do without.
+/// lower case, does not log what it replicates, and has GTIDs only if it cannot do without.
 pub fn alone() -> (MysqlDatabase, MutexGuard<'static, Arc<MysqlServer>>) {
     static SERVER: LazyLock<Mutex<Arc<MysqlServer>>> = LazyLock::new(|| {
         let without_gtids = ["--loose-gtid-mode=OFF", "--loose-enforce-gtid-consistency=OFF"];
-        Mutex::new(MysqlServer::start(&[&without_gtids[..], &["--lower-case-table-names=1"]].concat()))
+        Mutex::new(MysqlServer::start(
+            &[&without_gtids[..], &["--lower-case-table-names=1", "--log-slave-updates=0"]].concat(),
+        ))
     });
     let server = SERVER.lock().unwrap_or_else(PoisonError::into_inner);
     (MysqlDatabase::create(&server, "CHARACTER SET utf8mb4"), server)

@@ -25,6 +25,13 @@ fn capture_outlasts_restarts_and_stops_at_a_binlog_that_is_purged_reset_or_damag
     let mut running = consumer.tail().capturing();
     db.run("INSERT INTO t (id) VALUES (1)");
     db.server.crash();
+    if db.server.is_mariadb() {
+        // From here on the binlog is encrypted, and each reader is sent one event more.
+        let keys = db.server.directory().join("keys");
+        std::fs::write(&keys, format!("1;{}", "a7".repeat(32))).unwrap();
+        let keys = format!("--file-key-management-filename={}", keys.display());
+        db.server.configure(&["--plugin-load-add=file_key_management", &keys, "--encrypt-binlog"]);
+    }
     db.server.start_again();
     db.run("INSERT INTO t (id) VALUES (2)");
     running.wait_for_op(2, "insert", "t");
@@ -34,6 +41,11 @@ fn capture_outlasts_restarts_and_stops_at_a_binlog_that_is_purged_reset_or_damag
     purge_old_files(&db);
     consumer.follow_without_snapshot("INSERT INTO t (id) VALUES (3)");
     assert!(slow.try_to_catch_up().failed_with("binlog", "--snapshot").events.is_empty());
+    if db.server.is_mariadb() {
+        consumer.follow_without_snapshot("UPDATE t SET note = 'within an encrypted file'");
+        db.server.configure(&["--skip-encrypt-binlog"]);
+        db.server.restart();
+    }
 
     let newest = db.value("INSERT INTO t VALUES (4, 'as written'); SHOW BINARY LOGS");
     let path = db.server.directory().join("data").join(newest);

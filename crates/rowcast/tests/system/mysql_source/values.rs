@@ -70,6 +70,8 @@ const TYPES: &[(&str, &[&str])] = &[
 ];
 const MARIADB_TYPES: &[(&str, &[&str])] = &[
     ("uuid", &["'00112233-4455-1677-8899-aabbccddeeff'", "'123e4567-e89b-42d3-a456-426614170000'"]),
+    ("enum('é') character set binary", &["1"]),
+    ("int default @@server_id", &["1"]),
     ("inet4", &["'10.0.0.0'"]),
     (
         "inet6",
