@@ -111,3 +111,10 @@ fn keys_that_firebird_takes_for_one_are_not_merged() {
     pair.try_catch_up();
     assert_eq!(pair.to.lines("SELECT * FROM t"), ["a|1"]);
 }
+
+#[test]
+fn a_restored_backup_on_the_same_server_is_not_the_source() {
+    let from = firebird("UTF8", 3);
+    let to = SiteDb::in_firebird(from.firebird().restored());
+    Pair::of(from, to).follow("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+}
