@@ -1,5 +1,6 @@
 //! The command line, and the only place that names every engine.
 
+mod allocator;
 mod check;
 mod cli;
 mod cluster;
@@ -40,7 +41,10 @@ fn exit_code(error: &Error) -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(arguments) => return check::run(&arguments),
-        Command::Serve(arguments) => return serve::run(&arguments),
+        Command::Serve(arguments) => {
+            allocator::limit_what_it_keeps();
+            return serve::run(&arguments);
+        }
         Command::Sql(arguments) => return remote::sql::run(&arguments),
         Command::Sites(command) => return sites::run(command),
         Command::Stream(arguments) => remote::stream::run(&arguments)?,
