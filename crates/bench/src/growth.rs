@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use clap::ValueEnum;
 use rowcast_testkit::{Database, Server};
 
 use crate::apply::{self, contents};
@@ -12,20 +13,35 @@ use crate::streams::{Plan, Report, private_database};
 use crate::workload::Workload;
 use crate::{mysql, sites};
 
-pub fn run(plan: &Plan, workloads: &[Workload]) -> Report {
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Measure {
+    W1,
+    W2,
+    W3,
+    W4,
+    S1,
+}
+
+pub fn run(plan: &Plan, measures: &[Measure]) -> Report {
     let mut report = Report::default();
-    let mut compare = |what: String, small: Cost, large: Cost| {
-        let result =
-            format!("{small} / {large}, {:.1} times as long", large.wall_seconds / small.wall_seconds);
-        report.add(format!("{what}: once / ten times"), result, "11 times, in the same memory");
-    };
-    for (small, large) in workloads.iter().filter_map(|&small| Some((small, small.ten_times()?))) {
-        for ((what, once), (_, ten_times)) in costs(plan, small).into_iter().zip(costs(plan, large)) {
-            compare(format!("{small} {what}"), once, ten_times);
+    for measure in measures {
+        let [once, ten_times] = match measure {
+            Measure::W1 => [Workload::W1, Workload::TenW1].map(|workload| costs(plan, workload)),
+            Measure::W2 => [Workload::W2, Workload::TenW2].map(|workload| costs(plan, workload)),
+            Measure::W4 => [Workload::W4, Workload::TenW4].map(|workload| costs(plan, workload)),
+            Measure::W3 => [1, 10].map(|times| vec![("to JSON lines", mysql::alone(plan, times))]),
+            Measure::S1 => [1, 10].map(|times| vec![("synced", sites::backlog_alone(plan, times))]),
+        };
+        for ((what, small), (_, large)) in once.into_iter().zip(ten_times) {
+            let result =
+                format!("{small} / {large}, {:.1} times as long", large.wall_seconds / small.wall_seconds);
+            report.add(
+                format!("{measure:?} {what}: once / ten times"),
+                result,
+                "11 times, in the same memory",
+            );
         }
     }
-    compare("S1".into(), sites::backlog_alone(plan, 1), sites::backlog_alone(plan, 10));
-    compare("W3".into(), mysql::alone(plan, 1), mysql::alone(plan, 10));
     report
 }
 

@@ -4,6 +4,7 @@ mod apply;
 mod capture;
 mod cluster;
 mod count;
+mod debezium;
 mod growth;
 mod measure;
 mod mysql;
@@ -29,7 +30,7 @@ struct Options {
     /// Run only this part
     #[arg(long, value_enum)]
     only: Option<Part>,
-    /// The workloads of the capture, apply and growth parts
+    /// The workloads of the capture and apply parts
     #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2,w4")]
     workloads: Vec<Workload>,
     /// The directory of Debezium's jars; without it, Debezium is left out
@@ -52,6 +53,9 @@ struct Options {
     /// The measures of the cluster part
     #[arg(long, value_enum, value_delimiter = ',', default_value = "backlog,takeover,crowd")]
     cluster_measures: Vec<cluster::Measure>,
+    /// The measures of the growth part
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "w1,w2,w3,w4,s1")]
+    growth_measures: Vec<growth::Measure>,
     /// Also measure Rowcast alone on a 200 MB value, and on a sync of 5,000,000 changes
     #[arg(long)]
     memory: bool,
@@ -83,7 +87,7 @@ enum Part {
     Outage,
     /// `rowcast sync` and the triggers of a site, beside Bucardo
     Sites,
-    /// `rowcast tail` on MariaDB, beside mariadb-binlog
+    /// `rowcast tail` on MariaDB beside mariadb-binlog, or beside Debezium if ROWCAST_TEST_MYSQL_BIN names MySQL
     Mysql,
     /// The manager's API and pages, with 10,000 tables and 1,000,000 journal rows
     Manager,
@@ -105,7 +109,7 @@ fn main() {
         println!("{}\n{}\n", streams::HEADER, capture::snapshot::run(&plan).0.join("\n"));
     }
     if options.only == Some(Part::Growth) {
-        println!("{}\n{}\n", streams::HEADER, growth::run(&plan, &options.workloads).0.join("\n"));
+        println!("{}\n{}\n", streams::HEADER, growth::run(&plan, &options.growth_measures).0.join("\n"));
     }
     if is_wanted(Part::Streams) {
         println!("{}\n{}\n", streams::HEADER, streams::run(&plan, &options.stream_measures).0.join("\n"));
@@ -117,7 +121,7 @@ fn main() {
         println!("{}\n{}\n", streams::HEADER, outage::run(&plan, options.outage_seconds).0.join("\n"));
     }
     if is_wanted(Part::Mysql) {
-        println!("{}\n{}\n", streams::HEADER, mysql::run(&plan).0.join("\n"));
+        println!("{}\n{}\n", streams::HEADER, mysql::run(&plan, options.debezium.as_deref()).0.join("\n"));
     }
     if is_wanted(Part::Manager) {
         println!("{}\n{}\n", streams::HEADER, sites::manager::run(&plan).0.join("\n"));

@@ -56,20 +56,13 @@ pub struct Expected {
 
 impl Workload {
     pub fn tools(self) -> &'static [Tool] {
-        use Tool::{Debezium, Pgoutput, PgoutputStreaming, Rowcast, RowcastAsDebezium, Wal2json};
+        use Tool::{Debezium, Decoder, Pgoutput, PgoutputStreaming, Rowcast, RowcastAsDebezium, Wal2json};
         match self {
-            Self::W1 | Self::W4 => &[Rowcast, RowcastAsDebezium, Pgoutput, Wal2json, Debezium],
-            Self::W2 => &[Rowcast, RowcastAsDebezium, Pgoutput, PgoutputStreaming, Wal2json, Debezium],
+            Self::W1 | Self::W4 => &[Rowcast, RowcastAsDebezium, Decoder, Pgoutput, Wal2json, Debezium],
+            Self::W2 => {
+                &[Rowcast, RowcastAsDebezium, Decoder, Pgoutput, PgoutputStreaming, Wal2json, Debezium]
+            }
             Self::TenW1 | Self::TenW2 | Self::TenW4 | Self::LargeValue => &[Rowcast],
-        }
-    }
-
-    pub fn ten_times(self) -> Option<Self> {
-        match self {
-            Self::W1 => Some(Self::TenW1),
-            Self::W2 => Some(Self::TenW2),
-            Self::W4 => Some(Self::TenW4),
-            _ => None,
         }
     }
 

@@ -2,7 +2,6 @@
 //! the workload is written once, and then each drains the same WAL in turn.
 
 pub mod chart;
-mod debezium;
 pub mod report;
 pub mod snapshot;
 pub mod tool;

@@ -5,17 +5,25 @@ use super::tool::Tool;
 use crate::measure::Cost;
 use crate::streams::Report;
 
-const HEADER: &str = "| workload | tool | wall s | share | CPU s | peak MB |\n|---|---|--:|--:|--:|--:|";
+const HEADER: &str =
+    "| workload | tool | wall s | share | CPU s | others' CPU s | peak MB |\n|---|---|--:|--:|--:|--:|--:|";
 
 pub fn table(comparisons: &[Comparison]) -> String {
     let mut lines = vec![HEADER.to_owned()];
     for comparison in comparisons {
         let (workload, baseline) = (comparison.workload, comparison.cost(Tool::Pgoutput));
-        for &(tool, Cost { wall_seconds: wall, cpu_seconds: cpu, peak_megabytes: peak }) in &comparison.costs
-        {
+        for &(tool, cost) in &comparison.costs {
+            let Cost {
+                wall_seconds: wall,
+                cpu_seconds: cpu,
+                others_cpu_seconds: others,
+                peak_megabytes: peak,
+            } = cost;
             let share = baseline.map(|baseline| format!("{:.2}", wall / baseline.wall_seconds));
             let share = share.unwrap_or_default();
-            lines.push(format!("| {workload} | {tool} | {wall:.2} | {share} | {cpu:.2} | {peak:.0} |"));
+            lines.push(format!(
+                "| {workload} | {tool} | {wall:.2} | {share} | {cpu:.2} | {others:.2} | {peak:.0} |"
+            ));
         }
     }
     lines.join("\n")

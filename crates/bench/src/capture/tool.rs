@@ -7,8 +7,8 @@ use std::process::Command;
 
 use rowcast_testkit::Database;
 
-use super::debezium;
 use crate::count::{self, Count};
+use crate::debezium;
 use crate::measure::{Cost, measure};
 use crate::workload::Expected;
 
@@ -20,6 +20,8 @@ pub enum Tool {
     PgoutputStreaming,
     Wal2json,
     Debezium,
+    /// The server decodes the WAL and counts the messages, and sends none: the least that any tool could take.
+    Decoder,
 }
 
 impl Tool {
@@ -57,7 +59,7 @@ impl Bench<'_> {
                         );
                         continue;
                     }
-                    Tool::Pgoutput | Tool::PgoutputStreaming | Tool::Debezium => "pgoutput",
+                    Tool::Pgoutput | Tool::PgoutputStreaming | Tool::Debezium | Tool::Decoder => "pgoutput",
                     Tool::Wal2json => "wal2json",
                 };
                 let slot = slot_name(tool, run);
@@ -86,8 +88,9 @@ impl Bench<'_> {
             Tool::Wal2json => receive(&["format-version=2", "add-tables=public.*"]),
             Tool::Debezium => {
                 let (jars, records) = (self.debezium.unwrap(), expected.count.changes);
-                debezium::command(jars, self.scratch, self.database, &slot_name(tool, run), records)
+                debezium::on_postgres(jars, self.scratch, self.database, &slot_name(tool, run), records)
             }
+            Tool::Decoder => self.decode(&slot_name(tool, run), end),
         };
         let cost = measure(&command, File::create(&path).unwrap(), self.scratch);
 
@@ -99,15 +102,30 @@ impl Bench<'_> {
                 Count { commits: expected.count.commits, ..count::json_lines(&path, &["c", "u"], "") }
             }
             Tool::Pgoutput | Tool::PgoutputStreaming => count::pgoutput(&fs::read(&path).unwrap()),
+            Tool::Decoder => Count {
+                changes: fs::read_to_string(&path).unwrap().trim().parse().unwrap(),
+                ..expected.count
+            },
         };
         assert_eq!(found, expected.count, "the output of {tool} is not complete");
         assert!(
-            fs::metadata(&path).unwrap().len() >= expected.least_bytes,
+            tool == Tool::Decoder || fs::metadata(&path).unwrap().len() >= expected.least_bytes,
             "the output of {tool} is too short"
         );
         // Its pages must not be written out during the next tool's time.
         fs::remove_file(&path).unwrap();
         cost
+    }
+
+    /// Prints how many inserts and updates there are.
+    fn decode(&self, slot: &str, end: &str) -> Command {
+        let mut command = self.database.client_program("psql");
+        command.args(["-XqAt", "-c", "SET logical_decoding_work_mem = '4MB'", "-c"]).arg(format!(
+            "SELECT count(*) FROM pg_logical_slot_peek_binary_changes('{slot}', '{end}', NULL,
+                 'proto_version', '2', 'streaming', 'on', 'publication_names', 'peers')
+             WHERE get_byte(data, 0) IN (ascii('I'), ascii('U'))"
+        ));
+        command
     }
 
     fn tail(&self, tool: Tool, run: u8) -> Command {
@@ -134,6 +152,7 @@ impl fmt::Display for Tool {
             Self::Pgoutput => "pg_recvlogical",
             Self::PgoutputStreaming => "pg_recvlogical, streaming",
             Self::Wal2json => "wal2json",
+            Self::Decoder => "the server's decoder alone",
         })
     }
 }

@@ -16,6 +16,8 @@ const FILTER_TABLES: u64 = 1_000_000;
 /// As many as fit in one list.
 const NAMES_A_CALL: usize = 500;
 const TIMED_CALLS: u64 = 101;
+/// These replays cannot take turns, and each is short, so noise needs more of them.
+const STALL_ROUNDS: u64 = 5;
 const UNTIL_CAUGHT_UP: &str = "?until=caught-up";
 
 struct Replay<'a> {
@@ -75,13 +77,15 @@ impl Replay<'_> {
     }
 
     fn stalled_reader(&mut self, report: &mut Report) {
-        let [alone] = self.rates([("plain", "identity")]);
+        let rate =
+            || median(&Vec::from_iter((0..STALL_ROUNDS).map(|_| self.rates([("plain", "identity")])[0])));
+        let alone = rate();
         let (before, rows_before) = (self.served.resident_megabytes(), self.rows);
         let stalled = self.served.open("stalled", UNTIL_CAUGHT_UP, "identity");
         // For the socket's buffers to fill.
         std::thread::sleep(Duration::from_secs(1));
         let at_first = self.served.resident_megabytes();
-        let [beside] = self.rates([("plain", "identity")]);
+        let beside = rate();
         self.write(TRANSACTIONS / 2);
         let at_last = self.served.resident_megabytes();
         assert!(rows_in_order(stalled) >= rows_before, "the stalled reader lost rows");

@@ -9,7 +9,10 @@ import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.Properties;
 
-/** Prints so many of Debezium's records as lines, and exits. The arguments are that count and KEY=VALUE settings. */
+/**
+ * Prints so many of Debezium's records as lines, and exits. The arguments are that count and KEY=VALUE settings.
+ * With a count of 0, it saves the place of its first records.
+ */
 public class Drain implements DebeziumEngine.ChangeConsumer<ChangeEvent<byte[], byte[]>> {
     private final BufferedOutputStream out = new BufferedOutputStream(new FileOutputStream(FileDescriptor.out), 1 << 18);
     private long missing;
@@ -45,8 +48,9 @@ public class Drain implements DebeziumEngine.ChangeConsumer<ChangeEvent<byte[], 
         } catch (IOException error) {
             throw new UncheckedIOException(error);
         }
+        boolean onlySaves = missing == 0;
         missing -= records.size();
-        if (missing <= 0) {
+        if (missing <= 0 && !onlySaves) {
             // An orderly shutdown would add to its time.
             Runtime.getRuntime().halt(0);
         }
@@ -54,5 +58,8 @@ public class Drain implements DebeziumEngine.ChangeConsumer<ChangeEvent<byte[], 
             committer.markProcessed(records.get(records.size() - 1));
         }
         committer.markBatchFinished();
+        if (onlySaves && !records.isEmpty()) {
+            Runtime.getRuntime().halt(0);
+        }
     }
 }
