@@ -42,7 +42,7 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(arguments) => return check::run(&arguments),
         Command::Serve(arguments) => {
-            allocator::limit_what_it_keeps();
+            allocator::keep_lean();
             return serve::run(&arguments);
         }
         Command::Sql(arguments) => return remote::sql::run(&arguments),
