@@ -28,6 +28,7 @@ mod shape;
 mod spilling;
 mod storage;
 mod transaction;
+mod write_behind;
 mod writer;
 
 #[cfg(test)]
@@ -43,4 +44,5 @@ pub use shape::Shape;
 pub use spilling::{Pool, Spilled};
 pub use storage::{Directory, Scratch, Storage, StoredFile, sync_directory, sync_with_ancestors};
 pub use transaction::{Savepoint, Transaction};
+pub use write_behind::WriteBehind;
 pub use writer::Writer;

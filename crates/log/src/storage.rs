@@ -9,6 +9,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rowcast_model::{Error, Position, Result};
 
+use crate::WriteBehind;
+
 pub trait Storage: Send + Sync {
     /// Makes an empty file, replacing any of that name.
     fn create(&self, name: &str) -> io::Result<Arc<dyn StoredFile>>;
@@ -37,7 +39,8 @@ pub trait StoredFile: Send + Sync {
 struct LocalFile {
     /// Locked across each seek and transfer, which works alike on every platform.
     file: Mutex<File>,
-    durable: bool,
+    /// `None` for a file that need not be durable.
+    behind: Option<Mutex<WriteBehind>>,
 }
 
 impl StoredFile for LocalFile {
@@ -50,7 +53,9 @@ impl StoredFile for LocalFile {
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let mut file = self.file.lock();
         io::Seek::seek(&mut *file, io::SeekFrom::Start(offset))?;
-        io::Write::write_all(&mut *file, bytes)
+        io::Write::write_all(&mut *file, bytes)?;
+        self.behind.iter().for_each(|behind| behind.lock().wrote(&file, bytes.len()));
+        Ok(())
     }
 
     fn size(&self) -> io::Result<u64> {
@@ -62,7 +67,9 @@ impl StoredFile for LocalFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        if self.durable { self.file.lock().sync_data() } else { Ok(()) }
+        let Some(behind) = &self.behind else { return Ok(()) };
+        behind.lock().synced();
+        self.file.lock().sync_data()
     }
 }
 
@@ -99,7 +106,7 @@ impl Directory {
             .create(create)
             .truncate(create)
             .open(self.path.join(name))?;
-        Ok(Arc::new(LocalFile { file: Mutex::new(file), durable: true }))
+        Ok(Arc::new(LocalFile { file: Mutex::new(file), behind: Some(Mutex::default()) }))
     }
 }
 
@@ -174,7 +181,7 @@ impl Default for Scratch {
 impl Storage for Scratch {
     fn create(&self, name: &str) -> io::Result<Arc<dyn StoredFile>> {
         let file =
-            Arc::new(LocalFile { file: Mutex::new(tempfile::tempfile_in(&self.directory)?), durable: false });
+            Arc::new(LocalFile { file: Mutex::new(tempfile::tempfile_in(&self.directory)?), behind: None });
         self.files.lock().insert(name.to_owned(), file.clone());
         Ok(file)
     }

@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
+use rowcast_log::WriteBehind;
+
 /// How a line begins in each format.
 const LINE_STARTS: [&[u8]; 3] = [b"{\"op\":\"", b"{\"before", b"{\"schema"];
 
 pub struct Output {
     file: File,
     is_regular_file: bool,
+    behind: WriteBehind,
 }
 
 impl Output {
@@ -19,7 +22,8 @@ impl Output {
         #[cfg(windows)]
         let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned()?;
         let file = File::from(handle);
-        Ok(Self { is_regular_file: file.metadata().is_ok_and(|metadata| metadata.is_file()), file })
+        let is_regular_file = file.metadata().is_ok_and(|metadata| metadata.is_file());
+        Ok(Self { file, is_regular_file, behind: WriteBehind::default() })
     }
 
     /// Removes half a line that a killed run left at the end of the file, as the next line would be
@@ -41,7 +45,10 @@ impl Output {
         while !bytes.is_empty() {
             match self.file.write(bytes) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(written) => bytes = &bytes[written..],
+                Ok(written) => {
+                    self.behind.wrote(&self.file, written);
+                    bytes = &bytes[written..];
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 // Some parents leave their pipes non-blocking.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -54,7 +61,8 @@ impl Output {
     }
 
     /// Lines count as delivered only once they would outlast a power cut.
-    pub fn sync(&self) -> io::Result<()> {
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.behind.synced();
         if self.is_regular_file { self.file.sync_data() } else { Ok(()) }
     }
 }

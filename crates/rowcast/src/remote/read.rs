@@ -42,7 +42,7 @@ pub fn run(connection: &Connection, arguments: &ReadArguments, stop: &StopFlag) 
     options.after.clone_from(&arguments.after);
     let reader =
         connection.client.read(&arguments.name, options).map_err(|error| connection.explain(&error))?;
-    let (mut output, disk) = (Output::stdout().map_err(unwritten)?, Output::stdout().map_err(unwritten)?);
+    let (mut output, mut disk) = (Output::stdout().map_err(unwritten)?, Output::stdout().map_err(unwritten)?);
     output.cut_torn_line().map_err(unwritten)?;
     let printer = Arc::new(Printer { output: Mutex::new(Some(output)), written: Mutex::default() });
     let printing = std::thread::spawn({
