@@ -1,5 +1,6 @@
 //! PostgreSQL as a sink. This file holds the connection, and hands each call to the file that does it.
 
+mod binary;
 mod books;
 mod columns;
 mod dialect;

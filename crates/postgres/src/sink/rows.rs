@@ -5,12 +5,13 @@ use rowcast_model::{Row, Value};
 use rowcast_sites::{self as shared, ColumnType};
 
 use super::PostgresTarget;
+use super::binary::Forms;
 use super::table::{Slot, Table, unfit};
 use crate::site::link::Access;
 use crate::site::relation::Column;
 use crate::site::rows::keys::{typed, unnested};
 use crate::site::rows::write::push_copy_text;
-use crate::wire::{Format, Parameter};
+use crate::wire::{BinaryRows, Format, Parameter};
 
 const ROWS_A_PART: usize = 2000;
 
@@ -21,6 +22,11 @@ impl PostgresTarget {
         let names = list(written.iter().map(|&place| table.slots[place].column().quoted()));
         let names = if written.is_empty() { names } else { format!("({names})") };
         let statement = format!("COPY {} {names} FROM STDIN", table.name());
+        let copied = Forms::of(table).map_or(Ok(0), |forms| self.copy_binary(&statement, &forms, rows))?;
+        let rows = &rows[copied..];
+        if rows.is_empty() {
+            return Ok(());
+        }
         // A row that is unfit ends the `COPY` early, and the attempt undoes those before it.
         let mut encoded = Ok(());
         let parts = rows
@@ -29,6 +35,19 @@ impl PostgresTarget {
         (self.link.plan(Access::Writing).and_then(|()| self.link.copy_parts(&statement, parts)))
             .map_err(|failure| self.judge(failure))?;
         encoded
+    }
+
+    /// Stops before the first part that has a value with no form, and says how many rows it has inserted.
+    fn copy_binary(&mut self, statement: &str, forms: &Forms, rows: &[Row<'_>]) -> Outcome<usize> {
+        let mut copied = 0;
+        let encode = |rows: &[Row<'_>]| forms.encode(rows).inspect(|_| copied += rows.len());
+        let parts =
+            [BinaryRows::HEADER.to_vec()].into_iter().chain(rows.chunks(ROWS_A_PART).map_while(encode));
+        let (statement, parts) =
+            (format!("{statement} (FORMAT binary)"), parts.chain([BinaryRows::TRAILER.to_vec()]));
+        (self.link.plan(Access::Writing).and_then(|()| self.link.copy_parts(&statement, parts)))
+            .map_err(|failure| self.judge(failure))?;
+        Ok(copied)
     }
 
     pub(super) fn update_rows(&mut self, table: &Table, updates: &Updates<'_>) -> Outcome<Vec<usize>> {

@@ -106,7 +106,7 @@ pub struct Slot {
     pub field: Field,
     pub codec: Codec,
     /// It has the source's very type, so every value fits.
-    is_verbatim: bool,
+    pub is_verbatim: bool,
     is_in_key: bool,
 }
 

@@ -103,8 +103,12 @@ pub fn time_bytes(time: UnixMicros) -> [u8; 8] {
 pub struct BinaryRows(Vec<u8>);
 
 impl BinaryRows {
+    /// The signature, flags and empty extension.
+    pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+    pub const TRAILER: &[u8] = &[0xff; 2];
+
     pub fn new() -> Self {
-        Self(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0".into())
+        Self(Self::HEADER.into())
     }
 
     #[inline]
@@ -114,7 +118,7 @@ impl BinaryRows {
     }
 
     pub fn finish(mut self) -> Vec<u8> {
-        self.0.extend(u16::MAX.to_be_bytes());
+        self.0.extend(Self::TRAILER);
         self.0
     }
 }

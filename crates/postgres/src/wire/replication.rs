@@ -11,13 +11,11 @@ use super::error::{
     NOT_IN_PREREQUISITE_STATE, REVIVE_THE_STANDBY, UNDEFINED_FILE, UNDEFINED_OBJECT, UNTRANSLATABLE,
 };
 use super::input::EPOCH_MICROS;
-use super::{Connection, Input, SqlError, TERMINATE, unexpected};
+use super::{BinaryRows, Connection, Input, SqlError, TERMINATE, unexpected};
 
 /// Well inside any `wal_sender_timeout` of a second or more.
 const STATUS_EVERY: Duration = Duration::from_millis(400);
 const GOODBYE_WAIT: Duration = Duration::from_secs(2);
-/// The signature, flags and empty extension of a binary `COPY`.
-const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 pub enum Received<'a> {
     /// A `pgoutput` message, its place in the WAL (0 if it has none), and the server's clock when it was sent.
@@ -266,12 +264,12 @@ fn parse(mut body: &[u8]) -> Option<Received<'_>> {
 
 #[inline]
 fn is_copy_trailer(body: &[u8]) -> bool {
-    body.strip_prefix(COPY_HEADER).unwrap_or(body) == [0xff; 2]
+    body.strip_prefix(BinaryRows::HEADER).unwrap_or(body) == BinaryRows::TRAILER
 }
 
 #[inline]
 fn parse_peeked(body: &[u8]) -> Option<Received<'_>> {
-    let mut row = body.strip_prefix(COPY_HEADER).unwrap_or(body);
+    let mut row = body.strip_prefix(BinaryRows::HEADER).unwrap_or(body);
     let (fields, lsn_bytes, lsn, bytes) =
         (row.take_u16()?, row.take_u32()?, row.take_u64()?, row.take_u32()?);
     ((fields, lsn_bytes, bytes as usize) == (2, 8, row.len()))

@@ -51,6 +51,45 @@ fn every_type_arrives_the_same_by_snapshot_and_by_log() {
     }
 }
 
+/// These types are sent in binary, until a value comes that has no such form.
+#[test]
+fn common_types_arrive_the_same_at_their_edges_and_at_random() {
+    let pair = Pair::new(Engine::Postgres, Engine::Postgres);
+    pair.from.run(
+        "CREATE TABLE c (id serial PRIMARY KEY, ok bool, s smallint, i int, b bigint, n numeric, m numeric(14,3), t text,
+             v varchar(9), c char(4), y bytea, j json, jb jsonb, day date, ts timestamp(3), at timestamptz)",
+    );
+    let random = r#"SELECT setseed(0.5);
+        INSERT INTO c (ok, s, i, b, n, m, t, v, c, y, j, jb, day, ts, at)
+        SELECT r > 0, r * 32767, r * 2e9, r * 9e18, round(r::numeric * 10::numeric ^ (k % 41 - 20), k % 23), r * 1e11,
+            repeat(E'é\	
+"', k % 3), nullif(left(r::text, k % 10), '0'), left(r::text, k % 5), int4send(k),
+            format('{"a":  %s}', k)::json, to_jsonb(r::text), at, at, at
+        FROM (SELECT k, 2 * random() - 1 AS r, timestamptz '0001-01-02Z' + random() * interval '3650000 days' AS at
+              FROM generate_series(1, 4500) k) rows"#;
+    pair.follow(random);
+    pair.follow(
+        "INSERT INTO c (s, i, b, n, m, day, ts, at) VALUES
+             (-32768, -2147483648, -9223372036854775808, '0.000', 0, '0001-01-01', '0001-12-31 23:59:59 BC', '1999-12-31 23:59:59.999999Z'),
+             (32767, 2147483647, 9223372036854775807, 1e900, -0.001, '9999-12-31', '9999-12-31 23:59:59.999', '2000-01-01Z'),
+             (0, 0, 0, -1e-900, 10000, '0001-02-29 BC', '1582-10-10', '0001-01-01Z'), (NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)",
+    );
+    let unusual = [
+        "n) VALUES ('NaN'",
+        "n) VALUES (1e2000",
+        "day) VALUES ('infinity'",
+        "at) VALUES ('0044-03-15Z BC'",
+        "ts) VALUES ('12000-01-01'",
+    ];
+    for value in unusual {
+        pair.follow(&format!("INSERT INTO c ({value})"));
+    }
+    pair.follow(&format!("BEGIN; {random}; INSERT INTO c (n) VALUES ('NaN'); {random}; COMMIT"));
+    let all = "SELECT whole::text FROM c AS whole ORDER BY id";
+    assert!(pair.to.lines(all) == pair.from.lines(all));
+    assert_eq!(pair.to.lines("SELECT count(*) FROM c"), ["13510"]);
+}
+
 #[test]
 fn the_settings_of_the_destination_change_no_value() {
     let pair = Pair::new(Engine::Postgres, Engine::Postgres);
