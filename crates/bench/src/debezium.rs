@@ -25,11 +25,13 @@ const JARS: [&str; 15] = [
     "slf4j-api",
 ];
 const POSTGRES_JARS: [&str; 2] = ["debezium-connector-postgres", "postgresql-"];
-const MYSQL_JARS: [&str; 5] = [
+const MYSQL_JARS: [&str; 7] = [
     "debezium-connector-binlog",
     "debezium-connector-mysql",
     "debezium-ddl-parser",
+    "debezium-storage-kafka",
     "antlr4-runtime",
+    "zstd-jni",
     "mysql-",
 ];
 const SETTINGS: [&str; 9] = [
