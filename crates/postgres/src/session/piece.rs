@@ -72,10 +72,15 @@ impl PieceQuery {
     pub fn new(sql: &mut Connection, facts: &TableFacts, shape: &TableShape) -> Result<Self> {
         let table = shape.shape.table();
         let columns: Vec<_> = table.columns.iter().map(|column| quote_identifier(&column.name)).collect();
-        // A domain over an enum has no operators that SQL can name, so such a key cannot be paged.
+        // A domain over an enum has no operators that SQL can name, so such a key cannot be paged. Other keys are
+        // cast to what lies under their domains, as old rows may break a check that is not valid.
         let key: Vec<(String, String, bool)> = sql.all(&format!(
-            "SELECT json_build_array(format_type(a.atttypid, a.atttypmod), o.opcnamespace::regnamespace::text,
-                 t.typtype = 'd' AND o.opcintype = 'anyenum'::regtype)
+            "SELECT json_build_array(
+                 (WITH RECURSIVE under (oid, base) AS (
+                      SELECT t.oid, t.typbasetype
+                      UNION ALL SELECT b.oid, b.typbasetype FROM under JOIN pg_type b ON b.oid = under.base)
+                  SELECT format_type(oid, -1) FROM under WHERE base = 0),
+                 o.opcnamespace::regnamespace::text, t.typtype = 'd' AND o.opcintype = 'anyenum'::regtype)
              FROM pg_index i JOIN pg_class c ON c.oid = i.indrelid,
                   unnest(i.indkey::int2[], i.indclass::oid[]) WITH ORDINALITY k (attnum, class, place),
                   pg_attribute a, pg_type t, pg_opclass o

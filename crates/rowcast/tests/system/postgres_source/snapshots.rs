@@ -138,13 +138,15 @@ fn pieces_follow_keys_of_any_type_and_order() {
           CREATE TABLE moments (at timestamptz, id char(3), PRIMARY KEY (at, id));
           INSERT INTO moments SELECT '2026-03-01'::timestamptz + i / 2 * interval '1 day', i FROM generate_series(1, 12) i;
           CREATE TABLE lists (id int[] PRIMARY KEY); INSERT INTO lists SELECT ARRAY[i % 3, i] FROM generate_series(1, 12) i;
+          CREATE DOMAIN code AS char(3); CREATE TABLE old (id code PRIMARY KEY); INSERT INTO old SELECT generate_series(100, 106);
+          ALTER DOMAIN code ADD CHECK (VALUE > '200') NOT VALID;
           CREATE TABLE nothing (id int PRIMARY KEY)",
     );
     let mut consumer = Consumer::new(&db, Replay::strict(), &["--snapshot", "--snapshot-rows", "3"]);
     let events = consumer.catch_up().events;
-    assert_eq!(with_op(&events, "read").len(), 16 + 19 + 12 + 12);
-    assert_eq!(with_op(&events, "snapshot_end").len(), 5);
-    consumer.assert_has(&["pairs", "blobs", "moments", "lists"]);
+    assert_eq!(with_op(&events, "read").len(), 16 + 19 + 12 + 12 + 7);
+    assert_eq!(with_op(&events, "snapshot_end").len(), 6);
+    consumer.assert_has(&["pairs", "blobs", "moments", "lists", "old"]);
 }
 
 #[test]
