@@ -10,8 +10,7 @@ pub(crate) fn directory_of(path: &Path) -> &Path {
 
 /// A new name, or a changed one, is safe only after this.
 pub(crate) fn sync_directory_of(path: &Path) -> io::Result<()> {
-    // Windows cannot open a directory, and needs no such step.
-    if cfg!(unix) { File::open(directory_of(path))?.sync_all() } else { Ok(()) }
+    rowcast_log::sync_directory(directory_of(path))
 }
 
 pub fn make_directory(path: &Path) -> io::Result<()> {

@@ -185,15 +185,17 @@ impl Target for PostgresTarget {
 
     fn is_source_of(&mut self, log: LogId) -> Result<bool> {
         let Some(origin) = &mut self.origin else { return Ok(false) };
-        // A copy of the source has its slot too, so the slot tells only that silence is no answer.
-        origin.is_destination().or_else(|silence| {
-            let has_slot: bool = self.link.one(&format!(
-                "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots
-                     WHERE slot_name = '{}' AND database = current_database()))",
-                slot_name(log)
-            ))?;
-            if has_slot { Err(silence) } else { Ok(false) }
-        })
+        let has_slot: bool = self.link.one(&format!(
+            "SELECT to_json(EXISTS (SELECT FROM pg_replication_slots
+                 WHERE slot_name = '{}' AND database = current_database()))",
+            slot_name(log)
+        ))?;
+        // The slot proves nothing either way: a copy of the source has it too, and a temporary one ends with
+        // capture. But with it the source is asked under any name, as a pooler may give one, and must answer.
+        match has_slot {
+            true => origin.is_destination(),
+            false => Ok(origin.is_named_as_destination() && origin.is_destination().unwrap_or(false)),
+        }
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {

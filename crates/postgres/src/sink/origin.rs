@@ -80,15 +80,16 @@ impl Origin {
         (self.source.1, self.destination.1) = (None, None);
     }
 
+    pub fn is_named_as_destination(&self) -> bool {
+        self.source.0.database == self.destination.0.database
+    }
+
     /// Whether both are one database of one running server.
     pub fn is_destination(&mut self) -> Result<bool> {
-        if self.source.0.database != self.destination.0.database {
-            return Ok(false);
-        }
         let started = |end: &mut Lazy| -> Result<String> {
-            Ok(end
-                .get(&self.stop)?
-                .one("SELECT to_json(extract(epoch FROM pg_postmaster_start_time())::text)")?)
+            Ok(end.get(&self.stop)?.one(
+                "SELECT to_json(extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database())",
+            )?)
         };
         let is_same = started(&mut self.source).and_then(|time| Ok(time == started(&mut self.destination)?));
         self.disconnect();
