@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 
 use rowcast_model::{Error, Result};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 const NAMES_AT_EACH_END: usize = 10_000;
 
 /// Keeps the first names and the last, as a rollback goes either to an outer block or to the present one.
 pub struct Savepoints<Point> {
     /// The first, the last, and those before the last: the order in which a name is looked up.
-    names: [HashMap<String, Point>; 3],
+    /// Each is under its name without accents.
+    names: [HashMap<String, (String, Point)>; 3],
     has_forgotten: bool,
 }
 
@@ -21,21 +24,30 @@ impl<Point> Default for Savepoints<Point> {
 
 impl<Point: Copy + PartialOrd> Savepoints<Point> {
     pub fn set(&mut self, name: String, point: Point) {
-        let [first, last, before_last] = &mut self.names;
-        if first.len() < NAMES_AT_EACH_END || first.contains_key(&name) {
-            first.insert(name, point);
+        let ([first, last, before_last], plain) = (&mut self.names, without_accents(&name));
+        if first.len() < NAMES_AT_EACH_END || first.contains_key(&plain) {
+            first.insert(plain, (name, point));
             return;
         }
         if last.len() == NAMES_AT_EACH_END {
             self.has_forgotten |= !before_last.is_empty();
             *before_last = std::mem::take(last);
         }
-        last.insert(name, point);
+        last.insert(plain, (name, point));
     }
 
     /// `None` for the transaction's beginning, as the binlog may lack a savepoint from before the first change.
     pub fn roll_back_to(&mut self, name: &str) -> Result<Option<Point>> {
-        let point = self.names.iter().find_map(|names| names.get(name)).copied();
+        let plain = without_accents(name);
+        let found = self.names.iter().find_map(|names| names.get(&plain));
+        // The server ignores most accents, but not all.
+        if let Some((other, _)) = found.filter(|(spelt, _)| spelt != name) {
+            return Err(Error::gap(format!(
+                "a transaction set the savepoint {other:?} and rolled back to {name:?}, so Rowcast cannot tell \
+                 which of its rows remain"
+            )));
+        }
+        let point = found.map(|(_, point)| *point);
         if point.is_none() && self.has_forgotten {
             return Err(Error::gap(format!(
                 "a transaction rolled back to a savepoint that is neither among its first {NAMES_AT_EACH_END} nor \
@@ -43,15 +55,31 @@ impl<Point: Copy + PartialOrd> Savepoints<Point> {
             )));
         }
         for names in &mut self.names {
-            names.retain(|_, other| point.is_some_and(|point| *other <= point));
+            names.retain(|_, (_, other)| point.is_some_and(|point| *other <= point));
         }
         Ok(point)
     }
 }
 
+fn without_accents(name: &str) -> String {
+    name.nfd()
+        .filter(|&letter| !is_combining_mark(letter))
+        .map(|letter| if letter == 'ß' { 's' } else { letter })
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_with_other_accents_is_not_taken_for_the_beginning() {
+        let mut savepoints = Savepoints::default();
+        savepoints.set("café".into(), 1);
+        savepoints.set("thé".into(), 2);
+        assert!(savepoints.roll_back_to("cafe").is_err());
+        assert_eq!(savepoints.roll_back_to("café").unwrap(), Some(1));
+    }
 
     #[test]
     fn the_first_and_the_last_are_kept_and_a_forgotten_one_is_an_error() {
