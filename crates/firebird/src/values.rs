@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::civil::{DateTime, Time};
 use rowcast_model::{Error, Result, quote_identifier};
-use rowcast_sites::{ColumnType, Value, canonical, is_same_value};
+use rowcast_sites::{ColumnType, Value, canonical, is_same_value, untyped_number, widen};
 
 use crate::catalog::{Column, FieldType};
 use crate::charset::Charset;
@@ -248,17 +248,4 @@ fn moment(text: &str) -> Option<DateTime> {
     let is_whole = |time: Time| i64::from(time.subsec_nanosecond()) % (TICK_MICROS * 1000) == 0;
     (moment.year() >= 1 && is_whole(moment.time()) && Datum::Timestamp(moment).to_string() == text)
         .then_some(moment)
-}
-
-/// The double that a `FLOAT` travels as.
-fn widen(number: f32) -> f64 {
-    format!("{number:e}").parse().unwrap_or(number.into())
-}
-
-/// The number of a column with no type that is stored as this text.
-fn untyped_number(text: &str) -> Option<Value> {
-    let integer = text.parse().ok().filter(|number: &i64| number.to_string() == text);
-    let float =
-        || text.parse().ok().filter(|number: &f64| number.is_finite() && format!("{number:?}") == text);
-    integer.map(Value::Integer).or_else(|| float().map(Value::Float))
 }

@@ -68,5 +68,5 @@ pub use site::Membership;
 pub use spool::{BLOCK_ROWS, Spool, spool_failed};
 pub use status::{EdgeStatus, Status, check, is_site, status};
 pub use token::{EdgeName, PREFIX as TOKEN_PREFIX, Signing, Token};
-pub use value::{Row, Value};
+pub use value::{Row, Value, untyped_number, widen};
 pub use verify::{Difference, DifferenceKind, TableComparison, VerifyOptions, VerifyReport, verify};

@@ -27,3 +27,30 @@ impl Value {
             }
     }
 }
+
+/// The double that a float of 32 bits travels as: the one with the same shortest text.
+pub fn widen(float: f32) -> f64 {
+    format!("{float:e}").parse().unwrap_or(float.into())
+}
+
+/// The number of a column with no type that is stored as this text.
+pub fn untyped_number(text: &str) -> Option<Value> {
+    let integer = text.parse().ok().filter(|number: &i64| number.to_string() == text);
+    let float =
+        || text.parse().ok().filter(|number: &f64| number.is_finite() && format!("{number:?}") == text);
+    integer.map(Value::Integer).or_else(|| float().map(Value::Float))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_keeps_its_text() {
+        assert_eq!(widen(0.1), 0.1);
+        assert_eq!(
+            ["7", "7.0", "07"].map(untyped_number),
+            [Some(Value::Integer(7)), Some(Value::Float(7.0)), None]
+        );
+    }
+}

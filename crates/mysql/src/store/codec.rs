@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use rowcast_sites::{ColumnType, Value, canonical};
+use rowcast_sites::{ColumnType, Value, canonical, untyped_number, widen};
 
 use super::Sql;
 use super::column::{Class, Column};
@@ -273,20 +273,7 @@ fn rounded(number: f64, scale: usize) -> f64 {
     number.floor() + ((number - number.floor()) * unit).round_ties_even() / unit
 }
 
-/// The double that a `FLOAT` travels as.
-fn widen(float: f32) -> f64 {
-    format!("{float:e}").parse().unwrap_or(float.into())
-}
-
 /// The catalog shows `?` for a character of four bytes.
 fn is_label(label: &str, text: &str) -> bool {
     label == text || label.chars().eq(text.chars().map(|c| if c.len_utf8() == 4 { '?' } else { c }))
-}
-
-/// The number of a column with no type that is stored as this text.
-fn untyped_number(text: &str) -> Option<Value> {
-    let integer = text.parse().ok().filter(|number: &i64| number.to_string() == text);
-    let float =
-        || text.parse().ok().filter(|number: &f64| number.is_finite() && format!("{number:?}") == text);
-    integer.map(Value::Integer).or_else(|| float().map(Value::Float))
 }

@@ -7,9 +7,9 @@ mod types;
 
 use std::borrow::Cow;
 
-use rowcast_sites::{ColumnType, Value};
+use rowcast_sites::{ColumnType, Value, untyped_number, widen};
 
-use self::number::{Number, exact_float, float_text, widen};
+use self::number::{Number, exact_float, float_text};
 pub use self::types::roomy_type;
 use self::types::{BPCHAR, JSONB};
 use super::relation::Column;
@@ -203,14 +203,6 @@ fn boolean(text: &str) -> Option<bool> {
 
 fn integer(text: &str) -> Option<i64> {
     text.parse().ok().or_else(|| Number::parse(text)?.to_integer())
-}
-
-/// The number of a column with no type that is stored as this text.
-fn untyped_number(text: &str) -> Option<Value> {
-    let integer = text.parse().ok().filter(|number: &i64| number.to_string() == text);
-    let float =
-        || text.parse().ok().filter(|number: &f64| number.is_finite() && format!("{number:?}") == text);
-    integer.map(Value::Integer).or_else(|| float().map(Value::Float))
 }
 
 fn uuid(text: &str) -> Option<String> {

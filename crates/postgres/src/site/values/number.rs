@@ -59,11 +59,6 @@ pub fn float_text(float: f64) -> String {
     }
 }
 
-/// The double that a `real` travels as.
-pub fn widen(real: f32) -> f64 {
-    format!("{real:e}").parse().unwrap_or(real.into())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,6 +82,5 @@ mod tests {
         assert_eq!(integer("-9223372036854775808.0"), Some(i64::MIN));
         assert_eq!([integer("1.5"), integer("1e19"), integer("1e999")], [None; 3]);
         assert_eq!([exact_float("0.10"), exact_float("9007199254740993")], [Some(0.1), None]);
-        assert_eq!(widen(0.1), 0.1);
     }
 }
