@@ -37,11 +37,6 @@ const BUFFER_BYTES: usize = 512 << 10;
 const LARGEST_MESSAGE_BYTES: usize = (1 << 30) + 64;
 /// How often a wait looks at the stop flag.
 const WAIT_SLICE: Duration = Duration::from_millis(100);
-/// The server sends a result in blocks of 8 KB, and waking us for each slows both sides. So once an answer has
-/// had this many rows, we pause after a short read.
-const MANY_ROWS: usize = 1000;
-const WORTHWHILE_READ_BYTES: usize = 64 << 10;
-const GATHERING_PAUSE: Duration = Duration::from_micros(500);
 const TERMINATE: &[u8] = b"X\0\0\0\x04";
 
 pub struct Connection {
@@ -157,16 +152,10 @@ impl Connection {
     }
 
     fn read_answer(&mut self, mut visit: impl FnMut(Fields<'_>) -> Result<()>) -> Result<(), SqlError> {
-        let (mut failure, mut rows) = (None, 0);
+        let mut failure = None;
         loop {
-            if rows > MANY_ROWS && self.is_used_up_after_short_read() {
-                std::thread::sleep(GATHERING_PAUSE);
-            }
             match self.receive() {
-                Ok((b'D', body)) => {
-                    rows += 1;
-                    visit(Fields(body.get(2..).unwrap_or_default()))?
-                }
+                Ok((b'D', body)) => visit(Fields(body.get(2..).unwrap_or_default()))?,
                 Ok((b'E', body)) => failure = Some(SqlError::parse(body)),
                 Ok((b'Z', _)) => return failure.map_or(Ok(()), Err),
                 Ok(_) => {}
@@ -221,12 +210,6 @@ impl Connection {
     #[inline]
     fn next_message_bytes(&self) -> Option<usize> {
         Some(1 + self.buffer[self.unread.clone()].get(1..)?.take_u32()?.max(4) as usize)
-    }
-
-    #[inline]
-    fn is_used_up_after_short_read(&self) -> bool {
-        self.unread.end < WORTHWHILE_READ_BYTES
-            && self.next_message_bytes().is_none_or(|bytes| bytes > self.unread.len())
     }
 
     #[inline]
