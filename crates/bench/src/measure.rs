@@ -6,6 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+/// Does a run of the given number. It owns the servers that it needs, so that several can take turns.
+pub type Trial<'a> = Box<dyn Fn(u8) -> Cost + 'a>;
+
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub wall_seconds: f64,

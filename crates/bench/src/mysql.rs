@@ -2,14 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rowcast_testkit::{MYSQL_ADMIN, MysqlDatabase, PASSWORD, mysql_program};
+use tempfile::TempDir;
 
 use crate::count::{self, Count};
 use crate::debezium;
-use crate::measure::{Cost, measure};
+use crate::measure::{Cost, Trial, measure};
 use crate::streams::{Plan, Report};
 
 const TRANSACTIONS: u64 = 100_000;
@@ -34,69 +35,109 @@ pub fn run(plan: &Plan, debezium: Option<&Path>) -> Report {
             "",
         ),
     };
-    let (ours, theirs) = costs(plan, &database, 1, Some(peer));
+    let binlog = Binlog::write(plan, database, 1, Some(peer));
+    eprintln!("W3: measuring");
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        (0..plan.runs).map(|run| (binlog.by_rowcast(run), binlog.by_peer(peer, run))).unzip();
     let (ours, theirs, mut report) = (Cost::median(&ours), Cost::median(&theirs), Report::default());
     let result = format!("{ours} / {theirs}, {:.1} times as fast", theirs.wall_seconds / ours.wall_seconds);
     report.add(format!("W3: Rowcast / {name}"), result, target);
     report
 }
 
-pub fn alone(plan: &Plan, times: u64) -> Cost {
-    Cost::median(&costs(plan, &MysqlDatabase::dedicated(&[]), times, None).0)
+pub fn alone<'a>(plan: &Plan<'a>, times: u64) -> Trial<'a> {
+    let binlog = Binlog::write(plan, MysqlDatabase::dedicated(&[]), times, None);
+    Box::new(move |run| binlog.by_rowcast(run))
 }
 
-fn costs(plan: &Plan, database: &MysqlDatabase, times: u64, peer: Option<Peer>) -> (Vec<Cost>, Vec<Cost>) {
-    let scratch = tempfile::tempdir().unwrap();
-    let (scratch, transactions) = (scratch.path(), times * TRANSACTIONS / plan.scale_down);
-    eprintln!("W3: writing it on {}", database.value("SELECT version()"));
+/// The workload, written after each run of each tool took its place in the binlog.
+struct Binlog<'a> {
+    rowcast: &'a Path,
+    format: &'static str,
+    database: MysqlDatabase,
+    first_file: String,
+    expected: Count,
+    scratch: TempDir,
+}
 
-    let (output, rows) = (scratch.join("output"), TABLE_ROWS / plan.scale_down);
-    let timed = |command: &Command| measure(command, File::create(&output).unwrap(), scratch);
-    let format = if matches!(peer, Some(Peer::Debezium(_))) { "debezium" } else { "native" };
-    let tail = |run: u8| {
-        let mut command = Command::new(plan.rowcast);
-        command.args(["tail", &database.url(), "--format", format, "--until-caught-up", "--state"]);
-        command.arg(scratch.join(format!("state{run}")));
-        command
-    };
-    let drain =
-        |jars, run: u8, records| debezium::on_mysql(jars, scratch, database, &format!("peer{run}"), records);
-    sysbench(database, rows, &["prepare"]);
-    database.run("FLUSH BINARY LOGS");
-    let file = database.column("SHOW BINARY LOGS").pop().unwrap();
-    for run in 0..plan.runs {
-        timed(&tail(run));
-        if let Some(Peer::Debezium(jars)) = peer {
-            timed(&drain(jars, run, 0));
+impl<'a> Binlog<'a> {
+    fn write(plan: &Plan<'a>, database: MysqlDatabase, times: u64, peer: Option<Peer>) -> Self {
+        eprintln!("W3: writing it on {}", database.value("SELECT version()"));
+        let (rows, transactions) = (TABLE_ROWS / plan.scale_down, times * TRANSACTIONS / plan.scale_down);
+        sysbench(&database, rows, &["prepare"]);
+        database.run("FLUSH BINARY LOGS");
+        let binlog = Self {
+            rowcast: plan.rowcast,
+            format: if matches!(peer, Some(Peer::Debezium(_))) { "debezium" } else { "native" },
+            first_file: database.column("SHOW BINARY LOGS").pop().unwrap(),
+            database,
+            expected: Count { changes: transactions * CHANGES_A_TRANSACTION, commits: transactions },
+            scratch: tempfile::tempdir().unwrap(),
+        };
+        for run in 0..plan.runs {
+            binlog.timed(&binlog.tail(run));
+            if let Some(Peer::Debezium(jars)) = peer {
+                binlog.timed(&binlog.debezium(jars, run, 0));
+            }
+        }
+        let events = format!("--events={transactions}");
+        sysbench(&binlog.database, rows, &["--time=0", "--rand-seed=1", &events, "run"]);
+        binlog
+    }
+
+    fn by_rowcast(&self, run: u8) -> Cost {
+        self.checked("Rowcast", &self.tail(run), |path| self.count_events(path))
+    }
+
+    fn by_peer(&self, peer: Peer, run: u8) -> Cost {
+        match peer {
+            Peer::MariadbBinlog => {
+                let command = mariadb_binlog(&self.database, &self.first_file);
+                self.checked("mariadb-binlog", &command, count_statements)
+            }
+            Peer::Debezium(jars) => {
+                let command = self.debezium(jars, run, self.expected.changes);
+                self.checked("Debezium", &command, |path| self.count_events(path))
+            }
         }
     }
-    sysbench(database, rows, &["--time=0", "--rand-seed=1", &format!("--events={transactions}"), "run"]);
-    eprintln!("W3: measuring");
 
-    let expected = Count { changes: transactions * CHANGES_A_TRANSACTION, commits: transactions };
-    let checked = |tool: &str, command: Command, count: &dyn Fn(&Path) -> Count| {
-        let cost = timed(&command);
-        assert_eq!(count(&output), expected, "the output of {tool} is not complete");
-        // Its pages must not be written out during the next tool's time.
-        fs::remove_file(&output).unwrap();
-        cost
-    };
-    let count_events = |path: &Path| match format {
-        // That format has no line for a commit.
-        "debezium" => Count { commits: transactions, ..count::json_lines(path, &["c", "u", "d"], "") },
-        _ => count::json_lines(path, &["insert", "update", "delete"], "commit"),
-    };
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-    for run in 0..plan.runs {
-        ours.push(checked("Rowcast", tail(run), &count_events));
-        theirs.extend(peer.map(|peer| match peer {
-            Peer::MariadbBinlog => {
-                checked("mariadb-binlog", mariadb_binlog(database, &file), &count_statements)
-            }
-            Peer::Debezium(jars) => checked("Debezium", drain(jars, run, expected.changes), &count_events),
-        }));
+    fn tail(&self, run: u8) -> Command {
+        let mut command = Command::new(self.rowcast);
+        command.args(["tail", &self.database.url(), "--format", self.format, "--until-caught-up", "--state"]);
+        command.arg(self.scratch.path().join(format!("state{run}")));
+        command
     }
-    (ours, theirs)
+
+    fn debezium(&self, jars: &Path, run: u8, records: u64) -> Command {
+        debezium::on_mysql(jars, self.scratch.path(), &self.database, &format!("peer{run}"), records)
+    }
+
+    fn output(&self) -> PathBuf {
+        self.scratch.path().join("output")
+    }
+
+    fn timed(&self, command: &Command) -> Cost {
+        measure(command, File::create(self.output()).unwrap(), self.scratch.path())
+    }
+
+    fn checked(&self, tool: &str, command: &Command, count: impl Fn(&Path) -> Count) -> Cost {
+        let cost = self.timed(command);
+        assert_eq!(count(&self.output()), self.expected, "the output of {tool} is not complete");
+        // Its pages must not be written out during the next tool's time.
+        fs::remove_file(self.output()).unwrap();
+        cost
+    }
+
+    fn count_events(&self, path: &Path) -> Count {
+        match self.format {
+            // That format has no line for a commit.
+            "debezium" => {
+                Count { commits: self.expected.commits, ..count::json_lines(path, &["c", "u", "d"], "") }
+            }
+            _ => count::json_lines(path, &["insert", "update", "delete"], "commit"),
+        }
+    }
 }
 
 fn mariadb_binlog(database: &MysqlDatabase, file: &str) -> Command {

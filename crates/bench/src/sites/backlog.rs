@@ -6,7 +6,7 @@ use rowcast_testkit::Server;
 
 use super::bucardo::Bucardo;
 use super::site::{Rowcast, Site};
-use crate::measure::Cost;
+use crate::measure::{Cost, Trial};
 use crate::streams::{Plan, Report, median, private_database};
 
 pub const CHANGES: u64 = 100_000;
@@ -33,11 +33,10 @@ pub fn beside_bucardo(plan: &Plan, server: &Arc<Server>, bucardo: &Bucardo, repo
     report.add(format!("{changes} pending changes: Rowcast / Bucardo"), result, "3.00 times");
 }
 
-pub fn alone(plan: &Plan, times: u64) -> Cost {
-    eprintln!("S1: measuring");
-    let (database, changes) = (private_database(), times * CHANGES / plan.scale_down);
-    let run = |_| sync_new_pair(&Rowcast(plan.rowcast), &database.server, changes).0;
-    Cost::median(&Vec::from_iter((0..plan.runs).map(run)))
+pub fn alone<'a>(plan: &Plan<'a>, times: u64) -> Trial<'a> {
+    let (rowcast, database) = (Rowcast(plan.rowcast), private_database());
+    let changes = times * CHANGES / plan.scale_down;
+    Box::new(move |_| sync_new_pair(&rowcast, &database.server, changes).0)
 }
 
 /// Also says how many rows they end with.

@@ -16,8 +16,11 @@ const FILTER_TABLES: u64 = 1_000_000;
 /// As many as fit in one list.
 const NAMES_A_CALL: usize = 500;
 const TIMED_CALLS: u64 = 101;
-/// These replays cannot take turns, and each is short, so noise needs more of them.
-const STALL_ROUNDS: u64 = 5;
+/// Each replay is short, so noise needs more of them.
+const STALL_ROUNDS: u64 = 15;
+/// Those of the sockets of a reader that takes nothing.
+const FILLING_BUFFERS: Duration = Duration::from_millis(500);
+const INSERT: &str = r#"{"op":"insert""#;
 const UNTIL_CAUGHT_UP: &str = "?until=caught-up";
 
 struct Replay<'a> {
@@ -77,15 +80,25 @@ impl Replay<'_> {
     }
 
     fn stalled_reader(&mut self, report: &mut Report) {
-        let rate =
-            || median(&Vec::from_iter((0..STALL_ROUNDS).map(|_| self.rates([("plain", "identity")])[0])));
-        let alone = rate();
+        // In turn and after the same pause, so that only the stalled reader differs.
+        let rate = || {
+            std::thread::sleep(FILLING_BUFFERS);
+            self.rate("plain", "identity")
+        };
+        let stall = || self.served.open("stalled", UNTIL_CAUGHT_UP, "identity");
+        let round = |_| {
+            let (alone, stalled) = (rate(), stall());
+            let beside = rate();
+            assert_eq!(count_lines(stalled, INSERT), self.rows, "the stalled reader lost rows");
+            (alone, beside)
+        };
+        let (alone, beside): (Vec<_>, Vec<_>) = (0..STALL_ROUNDS).map(round).unzip();
+        let (alone, beside) = (median(&alone), median(&beside));
+
         let (before, rows_before) = (self.served.resident_megabytes(), self.rows);
-        let stalled = self.served.open("stalled", UNTIL_CAUGHT_UP, "identity");
-        // For the socket's buffers to fill.
-        std::thread::sleep(Duration::from_secs(1));
+        let stalled = stall();
+        std::thread::sleep(FILLING_BUFFERS);
         let at_first = self.served.resident_megabytes();
-        let beside = rate();
         self.write(TRANSACTIONS / 2);
         let at_last = self.served.resident_megabytes();
         assert!(rows_in_order(stalled) >= rows_before, "the stalled reader lost rows");
@@ -130,14 +143,16 @@ impl Replay<'_> {
 
     /// Median rows a second for each stream and encoding. They take turns, so that noise hits all alike.
     fn rates<const N: usize>(&self, readers: [(&str, &str); N]) -> [f64; N] {
-        let rate = |(stream, encoding)| {
-            let start = Instant::now();
-            let rows = count_lines(self.served.open(stream, UNTIL_CAUGHT_UP, encoding), r#"{"op":"insert""#);
-            assert_eq!(rows, self.rows, "{stream} with {encoding} is not complete");
-            rows as f64 / start.elapsed().as_secs_f64()
-        };
+        let rate = |(stream, encoding)| self.rate(stream, encoding);
         let rounds: Vec<_> = (0..self.plan.runs).map(|_| readers.map(rate)).collect();
         std::array::from_fn(|reader| median(&rounds.iter().map(|round| round[reader]).collect::<Vec<_>>()))
+    }
+
+    fn rate(&self, stream: &str, encoding: &str) -> f64 {
+        let start = Instant::now();
+        let rows = count_lines(self.served.open(stream, UNTIL_CAUGHT_UP, encoding), INSERT);
+        assert_eq!(rows, self.rows, "{stream} with {encoding} is not complete");
+        rows as f64 / start.elapsed().as_secs_f64()
     }
 }
 
