@@ -21,43 +21,41 @@ pub fn string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
 }
 
-/// A JSON document has a quote every few bytes, so those are escaped with no branch.
+/// A JSON document has a quote every few bytes, so each byte is looked up and none is branched on.
 pub fn escaped(out: &mut Vec<u8>, text: &[u8]) {
-    const CHUNK_BYTES: usize = 64;
-    let mut spelt = [0; 2 * CHUNK_BYTES];
+    // What a chunk becomes is then counted in a byte, which spares the checks of bounds.
+    const CHUNK_BYTES: usize = 32;
+    let mut spelt = [0; 256 + size_of::<Spelling>()];
     for chunk in text.chunks(CHUNK_BYTES) {
-        if chunk.iter().fold(false, |found, &byte| found | (byte < 0x20)) {
-            escaped_one_by_one(out, chunk);
-            continue;
-        }
-        let mut length = 0;
+        let mut length = 0_u8;
         for &byte in chunk {
-            spelt[length] = b'\\';
-            length += usize::from(byte == b'"' || byte == b'\\');
-            spelt[length] = byte;
-            length += 1;
+            let spelling @ [.., added] = &SPELLINGS[usize::from(byte)];
+            spelt[length.into()..][..spelling.len()].copy_from_slice(spelling);
+            length += added;
         }
-        out.extend_from_slice(&spelt[..length]);
+        out.extend_from_slice(&spelt[..length.into()]);
     }
 }
 
-fn escaped_one_by_one(out: &mut Vec<u8>, mut text: &[u8]) {
-    while let Some(at) = text.iter().position(|&byte| needs_escape(byte)) {
-        out.extend_from_slice(&text[..at]);
-        match text[at] {
-            b'\n' => out.extend_from_slice(b"\\n"),
-            b'\r' => out.extend_from_slice(b"\\r"),
-            b'\t' => out.extend_from_slice(b"\\t"),
-            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
-            byte => {
-                out.extend_from_slice(b"\\u00");
-                out.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
-            }
-        }
-        text = &text[at + 1..];
+/// How a byte is written in a string: up to six bytes, padding, and last their count.
+type Spelling = [u8; 8];
+
+static SPELLINGS: [Spelling; 256] = {
+    const HEX: &[u8] = b"0123456789abcdef";
+    let (mut spellings, mut at) = ([[0; 8]; 256], 0);
+    while at < spellings.len() {
+        spellings[at] = match at as u8 {
+            b'\n' => [b'\\', b'n', 0, 0, 0, 0, 0, 2],
+            b'\r' => [b'\\', b'r', 0, 0, 0, 0, 0, 2],
+            b'\t' => [b'\\', b't', 0, 0, 0, 0, 0, 2],
+            byte @ (b'"' | b'\\') => [b'\\', byte, 0, 0, 0, 0, 0, 2],
+            ..0x20 => [b'\\', b'u', b'0', b'0', HEX[at >> 4], HEX[at & 15], 0, 6],
+            byte => [byte, 0, 0, 0, 0, 0, 0, 1],
+        };
+        at += 1;
     }
-    out.extend_from_slice(text);
-}
+    spellings
+};
 
 /// Spells the JSON from `start` on as Java's Jackson does: it has two more short escapes, writes hex in upper
 /// case, and escapes what needs a surrogate pair.
@@ -158,6 +156,15 @@ pub fn list<T>(
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_run_of_each_byte_is_escaped_whole() {
+        for byte in 0..0x80 {
+            let (text, mut out) = (char::from(byte).to_string().repeat(100), Vec::new());
+            super::string(&mut out, text.as_bytes());
+            assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
+        }
+    }
+
     #[test]
     fn any_text_reads_back_through_another_parser() {
         let mut rng = fastrand::Rng::with_seed(3);
