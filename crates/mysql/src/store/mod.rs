@@ -191,9 +191,9 @@ pub fn is_about_the_data(failure: &SqlError) -> bool {
     ["22", "23", "45"].iter().any(|class| failure.state.starts_with(class)) || failure.is(&OTHERS)
 }
 
-/// A refusal of ours, in the form of the server's.
+/// Of a value that its column cannot hold, in the form of the server's.
 pub fn refusal(reason: String) -> SqlError {
-    SqlError { code: 0, state: "22000".into(), error: Error::failed(reason) }
+    SqlError { code: 0, state: "22000".into(), error: rowcast_apply::unfit_value(reason) }
 }
 
 /// For names, and for telling whether a definition has changed. 32 hex digits.

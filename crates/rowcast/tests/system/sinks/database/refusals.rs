@@ -18,7 +18,9 @@ fn a_refused_change_stops_the_sink_or_is_parked_alone(mut pair: Pair) {
          UPDATE t SET id = 60, n = -1 WHERE id = 2; INSERT INTO t VALUES (52, 'ok', 3), (53, 'ok', 53); COMMIT",
     );
     let stopped = pair.try_catch_up().failed_with("cannot hold", "park");
-    assert!(stopped.stderr.contains(r#""code":"007""#), "{}", stopped.stderr);
+    for advice in [r#""code":"007""#, "a type that holds the value"] {
+        assert!(stopped.stderr.contains(advice), "{}", stopped.stderr);
+    }
     assert_eq!(pair.to.number("SELECT count(*) FROM t WHERE code = 'ok'"), 50);
 
     pair.flags = vec!["--on-error", "park"];
