@@ -60,8 +60,7 @@ impl Connection {
         };
         let mut connection = Self {
             transport: Transport::connect(address, config.timeouts).map_err(unreachable)?,
-            buffer: Vec::new(),
-            unread: 0..0,
+            inbox: Default::default(),
             sequence: 0,
             answer: Default::default(),
             stop: stop.clone(),
@@ -87,7 +86,7 @@ impl Connection {
                 .concat();
         if uses_tls {
             // What came before TLS must not pass for something that came through it.
-            if !connection.unread.is_empty() {
+            if !connection.inbox.unread().is_empty() {
                 return Err(unexpected("a greeting").into());
             }
             connection.send(&head, &[])?;

@@ -10,11 +10,10 @@ mod primary;
 mod query;
 mod quote;
 
-use std::ops::Range;
 use std::time::Duration;
 
 use rowcast_capture::StopFlag;
-use rowcast_net::Transport;
+use rowcast_net::{Inbox, Transport};
 
 pub use self::error::{SqlError, unexpected};
 pub use self::input::Input;
@@ -25,8 +24,7 @@ const QUIT: u8 = 0x01;
 
 pub struct Connection {
     transport: Transport,
-    buffer: Vec<u8>,
-    unread: Range<usize>,
+    inbox: Inbox,
     /// The number that the next packet of this exchange gets.
     sequence: u8,
     answer: query::Answer,
@@ -59,7 +57,7 @@ impl Connection {
         // Without this the server logs a complaint.
         let _ = self.send_command(QUIT, &[]);
         self.transport.close();
-        self.unread = 0..0;
+        self.inbox.clear();
     }
 }
 

@@ -7,7 +7,6 @@ use rowcast_model::{Error, ErrorKind, Result};
 
 use super::{Connection, Input, unexpected};
 
-const BUFFER_BYTES: usize = 512 << 10;
 const HEADER_BYTES: usize = 4;
 const FULL_PIECE_BYTES: usize = 0xff_ffff;
 /// `max_allowed_packet` ends at a gigabyte, and a binlog event may be a little larger.
@@ -39,7 +38,7 @@ impl Connection {
 
     /// Waits for the next packet, for as long as `patience` and the stop flag allow.
     pub fn receive(&mut self) -> Result<&[u8]> {
-        self.await_packet().map(|packet| &self.buffer[packet])
+        self.await_packet().map(|packet| &self.inbox.bytes[packet])
     }
 
     #[inline]
@@ -61,13 +60,13 @@ impl Connection {
     /// The next whole packet that `fill` has brought in.
     #[inline]
     pub fn next_buffered(&mut self) -> Option<&[u8]> {
-        self.take_buffered().map(|packet| &self.buffer[packet])
+        self.take_buffered().map(|packet| &self.inbox.bytes[packet])
     }
 
     /// The size of the packet at the front with its headers, or as much of that as is known yet.
     #[inline]
     fn next_packet_bytes(&self) -> usize {
-        let (unread, mut total) = (&self.buffer[self.unread.clone()], 0);
+        let (unread, mut total) = (self.inbox.unread(), 0);
         loop {
             let length = unread.get(total..).and_then(|mut header| header.take_u32()).unwrap_or(0);
             let length = length as usize & FULL_PIECE_BYTES;
@@ -80,15 +79,13 @@ impl Connection {
 
     #[inline]
     fn take_buffered(&mut self) -> Option<Range<usize>> {
-        let total = Some(self.next_packet_bytes()).filter(|total| *total <= self.unread.len())?;
-        let (start, end) = (self.unread.start, self.unread.start + total);
-        self.unread.start = end;
-        self.sequence = self.buffer[start + 3].wrapping_add(1);
+        let Range { start, end } = self.inbox.take(self.next_packet_bytes())?;
+        self.sequence = self.inbox.bytes[start + 3].wrapping_add(1);
         let mut header = start + HEADER_BYTES + FULL_PIECE_BYTES;
         let mut joined = header.min(end);
         while header < end {
             let body = header + HEADER_BYTES..end.min(header + HEADER_BYTES + FULL_PIECE_BYTES);
-            self.buffer.copy_within(body.clone(), joined);
+            self.inbox.bytes.copy_within(body.clone(), joined);
             (joined, header) = (joined + body.len(), body.end);
         }
         Some(start + HEADER_BYTES..joined)
@@ -100,23 +97,7 @@ impl Connection {
         if needed > LARGEST_PACKET_BYTES + FULL_PIECE_BYTES {
             return Err(unexpected("a packet of more than 1 GB"));
         }
-        if self.unread.start > 0 {
-            self.buffer.copy_within(self.unread.clone(), 0);
-            self.unread = 0..self.unread.len();
-        }
-        // The buffer grows for a large row, and shrinks after it.
-        let size = BUFFER_BYTES.max(needed).max(self.unread.end);
-        if size != self.buffer.len() {
-            self.buffer.resize(size, 0);
-            self.buffer.shrink_to_fit();
-        }
-        if self.unread.end == size {
-            return Ok(0);
-        }
-        let read = self.transport.read(&mut self.buffer[self.unread.end..], wait);
-        let count = read.map_err(|error| self.lost(error))?;
-        self.unread.end += count;
-        Ok(count)
+        self.inbox.fill(needed, |room| self.transport.read(room, wait)).map_err(|error| self.lost(error))
     }
 
     pub fn lost(&self, why: impl std::fmt::Display) -> Error {

@@ -142,7 +142,7 @@ impl Connection {
     pub fn next_row(&mut self) -> Result<Option<Fields<'_>>, SqlError> {
         while self.answer.next != Expected::Nothing {
             let range = self.await_packet()?;
-            let packet = &self.buffer[range.clone()];
+            let packet = &self.inbox.bytes[range.clone()];
             match (self.answer.next, packet) {
                 (_, [0xff, ..]) => {
                     self.answer.next = Expected::Nothing;
@@ -150,7 +150,7 @@ impl Connection {
                 }
                 // A row that starts so has 16 MB or more.
                 (Expected::Row, [0xfe, end @ ..]) if end.len() < 8 => self.answer.end_rows(end)?,
-                (Expected::Row, _) => return Ok(Some(Fields(&self.buffer[range]))),
+                (Expected::Row, _) => return Ok(Some(Fields(&self.inbox.bytes[range]))),
                 (_, [0, end @ ..]) => self.answer.end_statement(end)?,
                 (_, mut packet) => {
                     let count = packet.take_packed().ok_or_else(|| unexpected("an answer"))?;

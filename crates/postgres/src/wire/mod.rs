@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rowcast_capture::StopFlag;
 use rowcast_model::{Error, ErrorKind, Result};
-use rowcast_net::Transport;
+use rowcast_net::{Inbox, Transport};
 use serde::de::DeserializeOwned;
 
 use self::ahead::Ahead;
@@ -32,7 +32,6 @@ pub use self::primary::TIMELINE_SQL;
 pub use self::replication::{Progress, Received, Replication};
 use crate::config::Config;
 
-const BUFFER_BYTES: usize = 512 << 10;
 /// PostgreSQL builds no message of more than a gigabyte.
 const LARGEST_MESSAGE_BYTES: usize = (1 << 30) + 64;
 /// How often a wait looks at the stop flag.
@@ -42,8 +41,7 @@ const TERMINATE: &[u8] = b"X\0\0\0\x04";
 pub struct Connection {
     /// Shared with the thread that keeps a replication connection alive.
     transport: Arc<Mutex<Transport>>,
-    buffer: Vec<u8>,
-    unread: Range<usize>,
+    inbox: Inbox,
     ahead: Ahead,
     stop: StopFlag,
     address: String,
@@ -90,8 +88,7 @@ impl Connection {
         let config = &config.primary(stop)?;
         let mut connection = Self {
             transport: Arc::new(Mutex::new(transport::open(config)?)),
-            buffer: vec![0; BUFFER_BYTES],
-            unread: 0..0,
+            inbox: Inbox::default(),
             ahead: Ahead::Nothing,
             stop: stop.clone(),
             address: config.address(),
@@ -195,7 +192,7 @@ impl Connection {
         let mut silent_since = None;
         loop {
             if let Some((tag, body)) = self.take_buffered() {
-                return Ok((tag, &self.buffer[body]));
+                return Ok((tag, &self.inbox.bytes[body]));
             }
             self.stop.check()?;
             if self.fill(WAIT_SLICE)? > 0 {
@@ -209,15 +206,13 @@ impl Connection {
     /// The size of the message at the front of the buffer, if enough of it is there to tell.
     #[inline]
     fn next_message_bytes(&self) -> Option<usize> {
-        Some(1 + self.buffer[self.unread.clone()].get(1..)?.take_u32()?.max(4) as usize)
+        Some(1 + self.inbox.unread().get(1..)?.take_u32()?.max(4) as usize)
     }
 
     #[inline]
     fn take_buffered(&mut self) -> Option<(u8, Range<usize>)> {
-        let bytes = self.next_message_bytes().filter(|bytes| *bytes <= self.unread.len())?;
-        let start = self.unread.start;
-        self.unread.start += bytes;
-        Some((self.buffer[start], start + 5..start + bytes))
+        let Range { start, end } = self.inbox.take(self.next_message_bytes()?)?;
+        Some((self.inbox.bytes[start], start + 5..end))
     }
 
     /// Reads from the socket, waiting at most `wait`, and says how much came.
@@ -226,23 +221,8 @@ impl Connection {
         if needed > LARGEST_MESSAGE_BYTES {
             return Err(unexpected("a message"));
         }
-        if self.unread.start > 0 {
-            self.buffer.copy_within(self.unread.clone(), 0);
-            self.unread = 0..self.unread.len();
-        }
-        // The buffer grows for a large row, and shrinks after it.
-        let size = BUFFER_BYTES.max(needed).max(self.unread.end);
-        if size != self.buffer.len() {
-            self.buffer.resize(size, 0);
-            self.buffer.shrink_to_fit();
-        }
-        if self.unread.end == size {
-            return Ok(0);
-        }
-        let read = self.transport.lock().read(&mut self.buffer[self.unread.end..], wait);
-        let count = read.map_err(|error| self.lost(error))?;
-        self.unread.end += count;
-        Ok(count)
+        let read = self.inbox.fill(needed, |room| self.transport.lock().read(room, wait));
+        read.map_err(|error| self.lost(error))
     }
 }
 

@@ -145,10 +145,10 @@ impl Replication {
             return self.next_peeked();
         }
         while let Some((tag, range)) = self.connection.take_buffered() {
-            let body = &self.connection.buffer[range.clone()];
+            let body = &self.connection.inbox.bytes[range.clone()];
             match tag {
                 b'd' => {
-                    return parse(&self.connection.buffer[range])
+                    return parse(&self.connection.inbox.bytes[range])
                         .map(Some)
                         .ok_or_else(|| unexpected("a message"));
                 }
@@ -170,9 +170,9 @@ impl Replication {
         let Mode::Peeking { has_failed } = &mut self.mode else { return Ok(None) };
         while let Some((tag, range)) = self.connection.take_buffered() {
             match tag {
-                b'd' if *has_failed || is_copy_trailer(&self.connection.buffer[range.clone()]) => {}
+                b'd' if *has_failed || is_copy_trailer(&self.connection.inbox.bytes[range.clone()]) => {}
                 b'd' => {
-                    let peeked = parse_peeked(&self.connection.buffer[range]);
+                    let peeked = parse_peeked(&self.connection.inbox.bytes[range]);
                     return peeked.map(Some).ok_or_else(|| unexpected("a message"));
                 }
                 // A warning comes before the rows, and may say that changes were skipped.
@@ -228,7 +228,7 @@ impl Replication {
         let started = Instant::now();
         let mut is_open = self.connection.send(TERMINATE).is_ok() && self.is_streaming();
         while is_open && started.elapsed() < GOODBYE_WAIT {
-            self.connection.unread = 0..0;
+            self.connection.inbox.clear();
             is_open = self.connection.fill(GOODBYE_WAIT / 10).is_ok();
         }
     }
