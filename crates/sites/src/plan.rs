@@ -131,4 +131,10 @@ impl Journal {
         let changes_table = format!("REPL${name}CHANGELOG");
         Self { name: name.into(), ledger_table: format!("{changes_table}DET"), changes_table }
     }
+
+    /// Its changes, its ledger, and then the archive of each.
+    pub fn tables(&self) -> [String; 4] {
+        let (changes, ledger) = (&self.changes_table, &self.ledger_table);
+        [changes.clone(), ledger.clone(), format!("{changes}_OLD"), format!("{ledger}_OLD")]
+    }
 }

@@ -8,7 +8,8 @@ use crate::wire::{Fields, quote_name};
 /// Of `information_schema.COLUMNS`, for `Column::read`.
 pub const FIELDS: &str = "COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, EXTRA, GENERATION_EXPRESSION, \
     CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION";
-const GEOMETRIES: [&str; 9] = [
+/// The names of the spatial types. The last is another name for the one before.
+pub const GEOMETRIES: [&str; 9] = [
     "geometry",
     "point",
     "linestring",

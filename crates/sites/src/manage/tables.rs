@@ -52,10 +52,8 @@ fn add(
     site.require_central("add tables")?;
     let mut plan = (*site.plan).clone();
     let journal = choose_journal(db, &mut plan, options)?;
-    let is_bookkeeping = |name: &str| {
-        let own = plan.journals.iter().flat_map(|journal| [&journal.changes_table, &journal.ledger_table]);
-        own.flat_map(|own| [own.clone(), format!("{own}_OLD")]).any(|own| own.eq_ignore_ascii_case(name))
-    };
+    let is_bookkeeping =
+        |name: &str| plan.journals.iter().flat_map(Journal::tables).any(|own| own.eq_ignore_ascii_case(name));
     let existing: Vec<String> = db.table_names()?.into_iter().filter(|name| !is_bookkeeping(name)).collect();
     let unplanned = existing.iter().filter(|name| plan.tables.iter().all(|table| table.name() != *name));
     let names: Vec<&str> = names.map_or_else(
@@ -133,9 +131,7 @@ fn choose_journal(db: &mut dyn Database, plan: &mut Plan, options: &TableOptions
         Some(_) => return Ok(name),
         None => {}
     }
-    let tables = [&journal.changes_table, &journal.ledger_table]
-        .map(|table| [table.clone(), format!("{table}_OLD")])
-        .concat();
+    let tables = journal.tables();
     if let Some(taken) =
         db.describe(&tables.iter().map(String::as_str).collect::<Vec<_>>())?.into_iter().flatten().next()
     {

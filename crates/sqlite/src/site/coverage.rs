@@ -72,7 +72,7 @@ impl Survey {
         let mut has_every_table = objects::key_width(database, SUSPECTS)? >= key_width;
         for journal in &plan.journals {
             has_every_table &= objects::key_width(database, &journal.changes_table)? >= key_width;
-            for name in objects::tables_of(journal) {
+            for name in journal.tables() {
                 has_every_table &= objects::exists(database, &name)?;
             }
         }

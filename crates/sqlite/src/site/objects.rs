@@ -72,15 +72,9 @@ pub struct Names {
 
 impl Names {
     pub fn of(journal: &Journal) -> Self {
-        let [changes, ledger, old_changes, old_ledger] =
-            tables_of(journal).map(|name| quote_identifier(&name));
+        let [changes, ledger, old_changes, old_ledger] = journal.tables().map(|name| quote_identifier(&name));
         Self { changes, ledger, old_changes, old_ledger }
     }
-}
-
-pub fn tables_of(journal: &Journal) -> [String; 4] {
-    let (changes, ledger) = (&journal.changes_table, &journal.ledger_table);
-    [changes.clone(), ledger.clone(), archive_of(changes), archive_of(ledger)]
 }
 
 /// Of a table, an index or a view, which share their names.
@@ -115,7 +109,7 @@ pub fn install_journal(database: &Database, journal: &Journal, site: SiteId) -> 
         (&old_changes, CHANGE_COLUMNS),
         (&ledger, LEDGER_COLUMNS),
     ];
-    for (name, (definition, columns)) in tables_of(journal).iter().zip(layouts) {
+    for (name, (definition, columns)) in journal.tables().iter().zip(layouts) {
         if !exists(database, name)? {
             database.execute_batch(&format!("CREATE TABLE main.{}{definition}", quote_identifier(name)))?;
         } else if !column_names(database, name)?.join(", ").starts_with(columns) {

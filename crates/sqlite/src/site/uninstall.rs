@@ -1,7 +1,7 @@
 //! Puts the schema back as it was.
 
 use rowcast_model::quote_identifier;
-use rowcast_sites::Plan;
+use rowcast_sites::{Journal, Plan};
 
 use super::catalog::Tables;
 use super::objects::{self, MADE_SEQUENCE, OwnTables, TRIGGER_PREFIX};
@@ -14,7 +14,7 @@ use crate::schema::{has_words, lossy_text, stored_triggers, written_tables};
 pub fn remove(database: &Database, local: &Tables, plan: &Plan) -> Outcome<Vec<String>> {
     let made_sequence = !objects::notes(database, MADE_SEQUENCE)?.is_empty();
     let (own, planned) =
-        (OwnTables::find(database)?, Vec::from_iter(plan.journals.iter().flat_map(objects::tables_of)));
+        (OwnTables::find(database)?, Vec::from_iter(plan.journals.iter().flat_map(Journal::tables)));
     let is_ours =
         |table: &String| own.has(table) || planned.iter().any(|name| name.eq_ignore_ascii_case(table));
     let (mut removed, mut trigger_count) = (Vec::new(), 0);

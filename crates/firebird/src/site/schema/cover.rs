@@ -6,7 +6,7 @@ use rowcast_model::{Error, Result, quote_identifier};
 use rowcast_sites::engine::Books;
 use rowcast_sites::{Plan, SiteId, Table};
 
-use super::objects::{Names, journal_triggers, tables_of};
+use super::objects::{Names, journal_triggers};
 use super::{surrogate, table_trigger};
 use crate::names::derived;
 use crate::site::FirebirdSite;
@@ -123,7 +123,7 @@ impl FirebirdSite {
 
     fn lacks_tables(&mut self, journal: &rowcast_sites::Journal) -> Result<bool> {
         let present = self.all_tables()?;
-        Ok(!tables_of(journal).iter().all(|name| present.contains(name)))
+        Ok(!journal.tables().iter().all(|name| present.contains(name)))
     }
 
     pub(super) fn has_cover(&mut self, plan: &Plan, site: SiteId) -> Result<bool> {

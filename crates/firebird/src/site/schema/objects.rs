@@ -34,16 +34,10 @@ pub struct Names {
 
 impl Names {
     pub fn of(journal: &Journal) -> Self {
-        let [changes, ledger, old_changes, old_ledger] =
-            tables_of(journal).map(|name| quote_identifier(&name));
+        let [changes, ledger, old_changes, old_ledger] = journal.tables().map(|name| quote_identifier(&name));
         let generator = derived(JOURNAL_GENERATOR_PREFIX, &journal.changes_table);
         Self { changes, ledger, old_changes, old_ledger, generator }
     }
-}
-
-pub fn tables_of(journal: &Journal) -> [String; 4] {
-    let (changes, ledger) = (&journal.changes_table, &journal.ledger_table);
-    [changes.clone(), ledger.clone(), format!("{changes}_OLD"), format!("{ledger}_OLD")]
 }
 
 /// The key's name marks the table as Rowcast's.
@@ -196,9 +190,9 @@ impl FirebirdSite {
 
     pub(super) fn make_journal(&mut self, journal: &Journal, triggers: &[Definition]) -> Result<()> {
         let [change, entry] = columns(Types::big_integer(&self.connection));
-        let ([changes, ledger, old_changes, old_ledger], names) = (tables_of(journal), Names::of(journal));
+        let ([changes, ledger, old_changes, old_ledger], names) = (journal.tables(), Names::of(journal));
         let (present, foreign) = (self.all_tables()?, catalog::application_tables(&mut self.connection)?);
-        if let Some(taken) = tables_of(journal).iter().find(|name| foreign.contains(name)) {
+        if let Some(taken) = journal.tables().iter().find(|name| foreign.contains(name)) {
             return Err(Error::failed(format!("{taken} is in the database already, and is not Rowcast's"))
                 .with_fix("rename it, or give the journal's tables other names"));
         }
@@ -225,7 +219,7 @@ impl FirebirdSite {
 
     pub(in crate::site) fn make_separate_archives(&mut self, journal: &Journal) -> Result<()> {
         let [change, entry] = columns(Types::big_integer(&self.connection));
-        let ([.., old_changes, old_ledger], present) = (tables_of(journal), self.all_tables()?);
+        let ([.., old_changes, old_ledger], present) = (journal.tables(), self.all_tables()?);
         let change =
             format!("{change}, SITEID INTEGER NOT NULL, FINGERPRINT CHAR(16) CHARACTER SET ASCII NOT NULL");
         let tables = [

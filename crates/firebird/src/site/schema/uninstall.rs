@@ -1,11 +1,11 @@
 //! Takes a site's objects out of the database, in one commit.
 
 use rowcast_model::{Result, quote_identifier};
-use rowcast_sites::Plan;
 use rowcast_sites::engine::Database;
+use rowcast_sites::{Journal, Plan};
 
 use super::cover::TABLE_TRIGGER_PREFIX;
-use super::objects::{BOOKS, REFUSAL, tables_of};
+use super::objects::{BOOKS, REFUSAL};
 use super::surrogate;
 use crate::site::FirebirdSite;
 use crate::wire::{Options, code};
@@ -34,7 +34,7 @@ impl FirebirdSite {
             }
         }
         statements.sort_by_key(|sql| !sql.starts_with("DROP TRIGGER"));
-        let journals = plan.journals.iter().flat_map(tables_of);
+        let journals = plan.journals.iter().flat_map(Journal::tables);
         // A journal may have been made for a plan that never committed.
         let strays = triggers.iter().filter(|(name, _)| name.starts_with("REPL$A_"));
         let strays = strays.flat_map(|(_, stored)| [stored.table.clone(), format!("{}_OLD", stored.table)]);

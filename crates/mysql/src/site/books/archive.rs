@@ -36,7 +36,7 @@ pub fn delete(link: &mut Link, journal: &Journal, rows: &Archived) -> Result<()>
 }
 
 fn exists(link: &mut Link, journal: &Journal) -> Result<bool> {
-    let [.., last_made] = Names::unquoted(journal);
+    let [.., last_made] = journal.tables();
     Ok(link.probe(&last_made)?.is_some())
 }
 

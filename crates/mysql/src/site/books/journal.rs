@@ -38,14 +38,8 @@ pub struct Names {
 
 impl Names {
     pub fn of(journal: &Journal) -> Self {
-        let [changes, ledger, old_changes, old_ledger] =
-            Self::unquoted(journal).map(|name| quote_name(&name));
+        let [changes, ledger, old_changes, old_ledger] = journal.tables().map(|name| quote_name(&name));
         Self { changes, ledger, old_changes, old_ledger }
-    }
-
-    pub fn unquoted(journal: &Journal) -> [String; 4] {
-        let Journal { changes_table: changes, ledger_table: ledger, .. } = journal;
-        [changes.clone(), ledger.clone(), format!("{changes}_OLD"), format!("{ledger}_OLD")]
     }
 }
 

@@ -11,7 +11,7 @@ use crate::wire::literal;
 
 impl Lookup for MysqlSite {
     fn has_archives(&mut self, journal: &Journal) -> Result<bool> {
-        let [.., last_made] = Names::unquoted(journal);
+        let [.., last_made] = journal.tables();
         Ok(self.link.probe(&last_made)?.is_some())
     }
 

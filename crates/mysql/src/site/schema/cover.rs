@@ -61,7 +61,7 @@ impl MysqlSite {
     }
 
     fn has_journal(&mut self, journal: &Journal) -> Result<bool> {
-        Names::unquoted(journal).iter().try_fold(true, |has_all, name| Ok(has_all && self.has_own(name)?))
+        journal.tables().iter().try_fold(true, |has_all, name| Ok(has_all && self.has_own(name)?))
     }
 
     /// Whether there are writes that the triggers could not journal.
@@ -85,7 +85,7 @@ impl MysqlSite {
         plan.tables.iter().try_for_each(|table| self.relation(table.name())?.require_transactions())?;
         let mut names = HashSet::new();
         if let Some(name) =
-            plan.journals.iter().flat_map(Names::unquoted).find(|name| !names.insert(name.clone()))
+            plan.journals.iter().flat_map(Journal::tables).find(|name| !names.insert(name.clone()))
         {
             return Err(taken(&name));
         }
@@ -159,7 +159,7 @@ impl MysqlSite {
         if self.has_journal(journal)? {
             return Ok(());
         }
-        for name in Names::unquoted(journal) {
+        for name in journal.tables() {
             self.find(&name)?.map_or(Ok(()), |_| Err(taken(&name)))?;
         }
         let (Names { changes, ledger, old_changes, old_ledger }, columns) =

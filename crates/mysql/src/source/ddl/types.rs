@@ -3,17 +3,7 @@
 use super::lexer::Token;
 use super::{FOREIGN_DIALECTS, REAL_AS_FLOAT, Tokens};
 use crate::source::schema::DataType;
-
-const GEOMETRIES: [&str; 8] = [
-    "geometry",
-    "point",
-    "linestring",
-    "polygon",
-    "multipoint",
-    "multilinestring",
-    "multipolygon",
-    "geometrycollection",
-];
+use crate::store::column::GEOMETRIES;
 
 /// A type as it is written, before the column's charset is known.
 pub struct Written {
