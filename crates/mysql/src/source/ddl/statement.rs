@@ -113,11 +113,9 @@ fn read(mut tokens: Tokens<'_>) -> Option<Statement<'_>> {
         },
         "begin" if tokens.is_at_end() => Statement::Begin,
         "commit" => Statement::Commit,
-        "rollback" if tokens.eat_any(&["TO SAVEPOINT", "TO"]) => {
-            Statement::RollBackTo(tokens.name()?.to_lowercase())
-        }
+        "rollback" if tokens.eat_any(&["TO SAVEPOINT", "TO"]) => Statement::RollBackTo(tokens.name()?),
         "rollback" => Statement::RollBack,
-        "savepoint" => Statement::Savepoint(tokens.name()?.to_lowercase()),
+        "savepoint" => Statement::Savepoint(tokens.name()?),
         "release" => Statement::Idle,
         "xa" => match tokens.keyword()?.as_str() {
             "start" | "begin" => Statement::Begin,

@@ -11,39 +11,43 @@ const NAMES_AT_EACH_END: usize = 10_000;
 /// Keeps the first names and the last, as a rollback goes either to an outer block or to the present one.
 pub struct Savepoints<Point> {
     /// The first, the last, and those before the last: the order in which a name is looked up.
-    /// Each is under its name without accents.
+    /// Each is under its folded name.
     names: [HashMap<String, (String, Point)>; 3],
     has_forgotten: bool,
+    /// One took the place of another that the server may have kept.
+    has_displaced: bool,
 }
 
 impl<Point> Default for Savepoints<Point> {
     fn default() -> Self {
-        Self { names: Default::default(), has_forgotten: false }
+        Self { names: Default::default(), has_forgotten: false, has_displaced: false }
     }
 }
 
 impl<Point: Copy + PartialOrd> Savepoints<Point> {
     pub fn set(&mut self, name: String, point: Point) {
-        let ([first, last, before_last], plain) = (&mut self.names, without_accents(&name));
-        if first.len() < NAMES_AT_EACH_END || first.contains_key(&plain) {
-            first.insert(plain, (name, point));
-            return;
-        }
-        if last.len() == NAMES_AT_EACH_END {
-            self.has_forgotten |= !before_last.is_empty();
-            *before_last = std::mem::take(last);
-        }
-        last.insert(plain, (name, point));
+        let ([first, last, before_last], key) = (&mut self.names, folded(&name));
+        let names = if first.len() < NAMES_AT_EACH_END || first.contains_key(&key) {
+            first
+        } else {
+            if last.len() == NAMES_AT_EACH_END {
+                self.has_forgotten |= !before_last.is_empty();
+                *before_last = std::mem::take(last);
+            }
+            last
+        };
+        self.has_displaced |= names.get(&key).is_some_and(|(other, _)| !other.eq_ignore_ascii_case(&name));
+        names.insert(key, (name, point));
     }
 
     /// `None` for the transaction's beginning, as the binlog may lack a savepoint from before the first change.
     pub fn roll_back_to(&mut self, name: &str) -> Result<Option<Point>> {
-        let plain = without_accents(name);
-        let found = self.names.iter().find_map(|names| names.get(&plain));
-        // The server ignores most accents, but not all.
-        if let Some((other, _)) = found.filter(|(spelt, _)| spelt != name) {
+        let key = folded(name);
+        let found = self.names.iter().find_map(|names| names.get(&key));
+        // The server ignores most accents and letter cases, but not all.
+        if found.map_or(self.has_displaced, |(spelt, _)| !spelt.eq_ignore_ascii_case(name)) {
             return Err(Error::gap(format!(
-                "a transaction set the savepoint {other:?} and rolled back to {name:?}, so Rowcast cannot tell \
+                "a transaction spelt a savepoint in two ways and rolled back to {name:?}, so Rowcast cannot tell \
                  which of its rows remain"
             )));
         }
@@ -61,11 +65,15 @@ impl<Point: Copy + PartialOrd> Savepoints<Point> {
     }
 }
 
-fn without_accents(name: &str) -> String {
-    name.nfd()
-        .filter(|&letter| !is_combining_mark(letter))
-        .map(|letter| if letter == 'ß' { 's' } else { letter })
-        .collect()
+/// Names that the server takes for the same are folded alike, and so are some others.
+fn folded(name: &str) -> String {
+    let letters = name.chars().map(|letter| match letter {
+        'ß' => 's',
+        // To the server this accent is a letter.
+        '\u{345}' => 'ι',
+        _ => letter,
+    });
+    letters.nfkd().filter(|&letter| !is_combining_mark(letter)).flat_map(char::to_uppercase).collect()
 }
 
 #[cfg(test)]
@@ -79,6 +87,28 @@ mod tests {
         savepoints.set("thé".into(), 2);
         assert!(savepoints.roll_back_to("cafe").is_err());
         assert_eq!(savepoints.roll_back_to("café").unwrap(), Some(1));
+    }
+
+    #[test]
+    fn a_name_that_another_displaced_is_not_taken_for_the_beginning() {
+        let mut savepoints = Savepoints::default();
+        ["и", "a", "й"].into_iter().zip(1..).for_each(|(name, point)| savepoints.set(name.into(), point));
+        assert_eq!(savepoints.roll_back_to("A").unwrap(), Some(2));
+        assert!(savepoints.roll_back_to("и").is_err());
+    }
+
+    #[test]
+    fn names_that_the_server_takes_for_the_same_are_folded_alike() {
+        let mut session = rowcast_testkit::MysqlDatabase::shared().session();
+        let letters = Vec::from_iter(('\u{1}'..='\u{ffff}').map(String::from));
+        let hex = data_encoding::HEXUPPER.encode(letters.concat().as_bytes());
+        let query = format!("SELECT hex(weight_string(_utf8mb3 x'{hex}' COLLATE utf8mb3_general_ci))");
+        let weights = session.rows(&query).remove(0).remove(0).unwrap();
+        assert_eq!(weights.len(), 4 * letters.len());
+        let mut first_of_weight = HashMap::new();
+        let pairs = letters.iter().zip(weights.as_bytes().chunks(4));
+        let pairs = pairs.map(|(letter, weight)| (letter, *first_of_weight.entry(weight).or_insert(letter)));
+        assert_eq!(Vec::from_iter(pairs.filter(|(letter, first)| folded(letter) != folded(first))), []);
     }
 
     #[test]
