@@ -59,8 +59,7 @@ fn is_same_database(ours: &mut Connection, source: &Config, stop: &StopFlag) -> 
         connection.transact(Options::READ_ONLY_SNAPSHOT, |c| c.value(sql, &name))
     };
     ask(ours, "SELECT RDB$SET_CONTEXT('USER_SESSION', ?, 1) FROM RDB$DATABASE")?;
-    Ok(ask(&mut source, "SELECT 1 FROM MON$CONTEXT_VARIABLES WHERE MON$VARIABLE_NAME = ?")
-        .is_ok_and(|seen| !seen.is_null()))
+    Ok(!ask(&mut source, "SELECT 1 FROM MON$CONTEXT_VARIABLES WHERE MON$VARIABLE_NAME = ?")?.is_null())
 }
 
 struct FirebirdTarget {

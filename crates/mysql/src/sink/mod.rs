@@ -113,8 +113,8 @@ impl MysqlTarget {
     fn is_on_server_of(&mut self, source: &Config) -> Result<bool> {
         let Ok(mut source) = Connection::open(source, &self.link.stop) else { return Ok(false) };
         let lock = format!("'rowcast probe {}'", fastrand::u64(..));
-        Ok(source.execute(format!("DO GET_LOCK({lock}, 0)")).is_ok()
-            && self.link.number(&format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL"))? == 1)
+        source.execute(format!("DO GET_LOCK({lock}, 0)"))?;
+        Ok(self.link.number(&format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL"))? == 1)
     }
 
     /// Runs DDL, which commits. Only a note of `step` is open by then.
