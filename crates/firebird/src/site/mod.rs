@@ -80,6 +80,10 @@ impl Database for FirebirdSite {
         "firebird"
     }
 
+    fn usual_schema(&self) -> Option<&'static str> {
+        Some(crate::names::SCHEMA)
+    }
+
     fn location(&self) -> String {
         format!("Firebird database {:?} at {}", self.config.database, self.config.address)
     }

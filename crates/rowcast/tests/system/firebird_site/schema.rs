@@ -42,6 +42,8 @@ fn odd_names_travel_and_uninstall_restores_the_schema() {
     assert_eq!(same.firebird().value(r#"SELECT "SELECT" || twice FROM "Товары 'я'""#), "it's8");
     assert!(same.firebird().session().try_rows(r#"INSERT INTO "Товары 'я'" VALUES (5, '')"#).is_err());
 
+    hq.command(&["verify"], &[&same.url(), "--tables", "main.notes"]).run().succeeded();
+
     hq.command(&["uninstall"], &[]).run().succeeded();
     assert_eq!((hq.firebird().column(OBJECTS), hq.lines("SELECT * FROM notes")), (before, vec!["a".into()]));
 }
