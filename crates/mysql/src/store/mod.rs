@@ -31,6 +31,8 @@ pub const OWN_COMMENT: &str = "Rowcast's own";
 const LONG_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 /// DDL that waits for a table keeps the application's statements waiting behind it.
 const DDL_WAIT_SECONDS: u32 = 1;
+/// Of MySQL. Each MariaDB that is admitted has a higher number.
+const FIRST_WITH_EXACT_COLLATION: [u32; 3] = [8, 0, 17];
 
 /// A connection to one database. It is always in a transaction that the next statement starts.
 pub struct Link {
@@ -48,6 +50,10 @@ impl Link {
         config.named_database()?;
         let config = config.primary(None, stop)?;
         let mut sql = Connection::open(&config, stop)?;
+        if sql.server.version < FIRST_WITH_EXACT_COLLATION {
+            return Err(Error::failed("MySQL before 8.0.17 can be a source, but neither a site nor a sink")
+                .with_fix("upgrade the server"));
+        }
         let (database, flushes_at_commit, aborts_on_timeout) = sql.one(
             "SELECT DATABASE(), @@innodb_flush_log_at_trx_commit IN (1, 3), @@innodb_rollback_on_timeout + 0",
             |row| Ok((row.text(), row.bytes() == b"1", row.bytes() == b"1")),
