@@ -41,8 +41,9 @@ impl PostgresTarget {
     fn copy_binary(&mut self, statement: &str, forms: &Forms, rows: &[Row<'_>]) -> Outcome<usize> {
         let mut copied = 0;
         let encode = |rows: &[Row<'_>]| forms.encode(rows).inspect(|_| copied += rows.len());
-        let parts =
-            [BinaryRows::HEADER.to_vec()].into_iter().chain(rows.chunks(ROWS_A_PART).map_while(encode));
+        let mut parts = rows.chunks(ROWS_A_PART).map_while(encode);
+        let Some(first) = parts.next() else { return Ok(0) };
+        let parts = [BinaryRows::HEADER.to_vec(), first].into_iter().chain(parts);
         let (statement, parts) =
             (format!("{statement} (FORMAT binary)"), parts.chain([BinaryRows::TRAILER.to_vec()]));
         (self.link.plan(Access::Writing).and_then(|()| self.link.copy_parts(&statement, parts)))

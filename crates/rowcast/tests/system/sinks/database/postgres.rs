@@ -68,6 +68,12 @@ fn common_types_arrive_the_same_at_their_edges_and_at_random() {
         FROM (SELECT k, 2 * random() - 1 AS r, timestamptz '0001-01-02Z' + random() * interval '3650000 days' AS at
               FROM generate_series(1, 4500) k) rows"#;
     pair.follow(random);
+    pair.to.run(
+        "CREATE SEQUENCE binary_copies START 0 MINVALUE 0;
+         CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('public.binary_copies'); RETURN NULL; END $$;
+         CREATE TRIGGER tally AFTER INSERT ON c WHEN (current_query() ~ 'FORMAT binary') EXECUTE FUNCTION tally();
+         ALTER TABLE c ENABLE ALWAYS TRIGGER tally",
+    );
     pair.follow(
         "INSERT INTO c (s, i, b, n, m, day, ts, at) VALUES
              (-32768, -2147483648, -9223372036854775808, '0.000', 0, '0001-01-01', '0001-12-31 23:59:59 BC', '1999-12-31 23:59:59.999999Z'),
@@ -84,6 +90,7 @@ fn common_types_arrive_the_same_at_their_edges_and_at_random() {
     for value in unusual {
         pair.follow(&format!("INSERT INTO c ({value})"));
     }
+    assert_eq!(pair.to.number("SELECT nextval('binary_copies')"), 1, "the edges alone go in binary");
     pair.follow(&format!("BEGIN; {random}; INSERT INTO c (n) VALUES ('NaN'); {random}; COMMIT"));
     let all = "SELECT whole::text FROM c AS whole ORDER BY id";
     assert!(pair.to.lines(all) == pair.from.lines(all));
