@@ -17,6 +17,8 @@ const TRANSACTIONS: u64 = 100_000;
 const TABLE_ROWS: u64 = 100_000;
 /// Two updates, a delete and an insert.
 const CHANGES_A_TRANSACTION: u64 = 4;
+/// The two texts of a row, in the three changes that have a new one.
+const LEAST_BYTES_A_TRANSACTION: u64 = 3 * (119 + 59);
 
 #[derive(Clone, Copy)]
 enum Peer<'a> {
@@ -124,6 +126,11 @@ impl<'a> Binlog<'a> {
     fn checked(&self, tool: &str, command: &Command, count: impl Fn(&Path) -> Count) -> Cost {
         let cost = self.timed(command);
         assert_eq!(count(&self.output()), self.expected, "the output of {tool} is not complete");
+        let least_bytes = self.expected.commits * LEAST_BYTES_A_TRANSACTION;
+        assert!(
+            fs::metadata(self.output()).unwrap().len() >= least_bytes,
+            "the output of {tool} is too short"
+        );
         // Its pages must not be written out during the next tool's time.
         fs::remove_file(self.output()).unwrap();
         cost
