@@ -69,6 +69,7 @@ fn a_single_instance_moves_with_its_log_streams_users_and_sinks() {
     std::fs::remove_dir_all(a.data_dir().join("sources")).unwrap();
     let [b] = cluster.start(["b"], &source.url(), &more);
     a.restart();
+    a.wait_for("STATUS = 'CAPTURING' FROM V$SOURCE");
     let after = Vec::from_iter(a.open_as("ann", "pw", "s", "until=caught-up").unwrap());
     assert_eq!((ids(&before, "insert"), ids(&after, "insert")), (vec![2, 3], vec![3, 4]));
     assert!(before.contains(after.iter().find(|event| event["op"] == "insert").unwrap()));

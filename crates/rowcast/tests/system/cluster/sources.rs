@@ -125,6 +125,7 @@ fn a_piece_that_is_damaged_or_missing_is_a_gap_and_the_log_is_not_cut() {
     }
     fs::write(&path, good).unwrap();
     a.restart();
+    a.wait_for("STATUS = 'CAPTURING' FROM V$SOURCE");
     assert_eq!(ids(&a.read_all("s"), "insert"), ids(&events, "insert"));
 }
 
