@@ -5,10 +5,16 @@ use std::ops::Range;
 
 const USUAL_BYTES: usize = 512 << 10;
 
-#[derive(Default)]
 pub struct Inbox {
     pub bytes: Vec<u8>,
     unread: Range<usize>,
+}
+
+impl Default for Inbox {
+    fn default() -> Self {
+        // Unlike `resize`, this need not touch the pages, most of which an idle connection never uses.
+        Self { bytes: vec![0; USUAL_BYTES], unread: 0..0 }
+    }
 }
 
 impl Inbox {
