@@ -1,7 +1,7 @@
 //! The archives of a journal and its ledger, at a site or in a database of their own.
 
 use rowcast_model::{Result, UnixMicros};
-use rowcast_sites::engine::{Archived, JournalRow, LedgerRow};
+use rowcast_sites::engine::{Archived, JournalRow, LedgerRow, Lookup};
 use rowcast_sites::{Journal, SiteId};
 
 use super::journal::{CHANGE_COLUMNS, read_change, read_entry, runs_of, site_datum, timestamp};
@@ -99,7 +99,7 @@ impl FirebirdSite {
         before: UnixMicros,
         limit: usize,
     ) -> Result<u64> {
-        if !self.all_tables()?.contains(&format!("{}_OLD", journal.changes_table)) {
+        if !self.has_archives(journal)? {
             return Ok(0);
         }
         let Names { old_changes, old_ledger, .. } = Names::of(journal);

@@ -12,7 +12,8 @@ use crate::wire::Datum;
 
 impl Lookup for FirebirdSite {
     fn has_archives(&mut self, journal: &Journal) -> Result<bool> {
-        Ok(self.all_tables()?.contains(&format!("{}_OLD", journal.changes_table)))
+        let [_, _, old_changes, _] = journal.tables();
+        Ok(self.all_tables()?.contains(&old_changes))
     }
 
     fn newest_changes(

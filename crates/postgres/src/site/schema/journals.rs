@@ -26,7 +26,7 @@ impl PostgresSite {
     }
 
     pub(super) fn make_journal(&mut self, journal: &Journal, site: SiteId, is_open: bool) -> Result<()> {
-        let longest = [&journal.changes_table, &journal.ledger_table].map(|table| format!("{table}_OLD"));
+        let [_, _, longest @ ..] = journal.tables();
         if let Some(name) = longest.iter().find(|name| name.len() > LONGEST_NAME_BYTES) {
             return Err(too_long(name));
         }
